@@ -16,10 +16,11 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from ..stats import lapack
-from ..stats.block import Block
+from ..stats.block import Block, cuts
 from ..stats.factor import Factor, column_norms, square
-from ..stats.kernel import factorize, require_finite, require_no_underflow
+from ..stats.kernel import factorize, require_finite, require_usable
 from ..stats.lapack import Floats, Ints
+from ..stats.panel import Panel
 from ..stats.products import CrossProducts, Part, Settings
 from ..stats.terms import Term, places_among
 from .panels import SparsePanel
@@ -39,7 +40,7 @@ def term_to_absorb(categories: Sequence[Term], width: int, n_rows: int) -> Term 
 
 
 @dataclass(frozen=True, eq=False)
-class _Deviations:
+class _Deviations(Panel):
     """A panel of the rows of a dense block, less its shift and their level's mean."""
 
     block: Block
@@ -59,11 +60,9 @@ class _Deviations:
     def sums(self, weights: Floats) -> Floats:
         """The weighted sum of each level's rows."""
         sums = np.zeros_like(self.means)
-        for start in range(0, self.block.n_rows, self.block.tile_rows):
-            rows = slice(start, start + self.block.tile_rows)
-            codes = self.codes[rows]
-            entries = weights[rows], codes, np.arange(len(codes) + 1)
-            sums += csc_array(entries, (len(sums), len(codes))) @ self.read(start, rows.stop)
+        for start, stop in cuts(self.block.n_rows, self.block.tile_rows):
+            entries = weights[start:stop], self.codes[start:stop], np.arange(stop - start + 1)
+            sums += csc_array(entries, (len(sums), stop - start)) @ self.read(start, stop)
         return sums
 
 
@@ -82,7 +81,7 @@ class Absorbed:
         if others.sparse is not None:
             panels = [*others.panels, SparsePanel((), others.sparse)]
             others = replace(others, panels=panels, sparse=None)
-        require_no_underflow(others.shift)
+        require_usable(others.shift)
         row_weights = np.ones(others.n_rows) if others.weights is None else others.weights
         weights = np.bincount(codes, row_weights).astype(float)
         means = np.zeros((len(weights), others.n_dense))

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from ..stats.block import cuts
 from ..stats.lapack import Floats
 from .containers import as_container, column_names, has_names, is_frame, is_lazy, name_of, to_table
 from .layout import Layout
@@ -125,8 +126,8 @@ def restore_columns(X: Any, taken: Sequence[str], names: Sequence[Any]) -> Any:
 def _predict_rows(layout: Layout, function: Callable[[Layout, Table], Floats], X: Any) -> Floats:
     table = to_table(X, layout.inputs)
     step = max(1, MAX_TASK_BYTES // (8 * (1 + len(layout.terms))))
-    cuts = [slice(start, min(start + step, table.n_rows)) for start in range(0, table.n_rows, step)]
-    return np.concatenate([np.empty(0), *(function(layout, table.rows(cut)) for cut in cuts)])
+    pieces = (function(layout, table.rows(slice(*cut))) for cut in cuts(table.n_rows, step))
+    return np.concatenate([np.empty(0), *pieces])
 
 
 def _as_series(partition: pd.DataFrame, of: Callable[[Any], Floats]) -> pd.Series:

@@ -16,6 +16,7 @@ import scipy.sparse
 
 from .kinds import Kind, kind_of_dtype
 from .panels import ArrowPanel, MatrixPanel, NamedPanel, SparsePanel, arrow_numbers
+from .roles import shown
 from .table import Table
 
 _REAL = Real | Decimal | np.bool_
@@ -153,7 +154,7 @@ def as_vector(vector: Any, name: str) -> Any:
         vector = vector.iloc[:, 0] if is_frame(vector) else vector[:, 0]
     if vector.ndim != 1:
         raise ValueError(
-            f"{name.lstrip(chr(0))} should be a 1d array with one value per row, or the name of a "
+            f"{shown(name)} should be a 1d array with one value per row, or the name of a "
             f"column, but is {vector.ndim}-dimensional. Fit one target at a time."
         )
     return vector
@@ -183,7 +184,7 @@ def _mixed_objects(values: pd.Series, name: str) -> pa.Array:
     for value in present:
         if not isinstance(value, str | _REAL):
             raise TypeError(
-                f"Column {name.lstrip(chr(0))!r} holds {value!r}, but each value of the argument "
+                f"Column {shown(name)!r} holds {value!r}, but each value of the argument "
                 "must be a string or a number. Convert or exclude the column."
             )
     return pa.array(values.map(str, na_action="ignore"), pa.string(), from_pandas=True)

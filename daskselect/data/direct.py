@@ -54,8 +54,10 @@ def _dataset(data: Any) -> Any:
     return None if dataset["has_metadata_file"] or not dataset["ds"].files else dataset
 
 
-def _with_roles(work: Work, roles: Mapping[str, str], number: int, tables: Iterable[Table]) -> Any:
+def _with_roles(
+    work: Work, roles: Mapping[str, str], count: int, number: int, tables: Iterable[Table]
+) -> Any:
     def with_vectors(table: Table) -> Table:
         return table.with_columns({role: table.column(name) for role, name in roles.items()})
 
-    return work(number, map(with_vectors, tables))
+    return work(count, number, map(with_vectors, tables))

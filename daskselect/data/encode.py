@@ -9,8 +9,9 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csr_array
 
-from ..stats.block import Block, Panel
+from ..stats.block import Block
 from ..stats.lapack import Floats, Ints
+from ..stats.panel import Panel
 from ..stats.terms import Cell, Term, join, spans
 from .kinds import Kind, kind_of_arrow
 from .levels import Levels
@@ -22,7 +23,7 @@ DENSE_WIDTH = 24  # as it does for this few columns
 
 
 @dataclass(frozen=True, eq=False)
-class _Products:
+class _Products(Panel):
     """Products of pairs of numeric columns, formed one tile at a time."""
 
     factors: Sequence[NamedPanel]
@@ -106,7 +107,7 @@ def encode(
         n_rows, width = matrix.shape
         if width <= DENSE_WIDTH or matrix.nnz > DENSE_SHARE * n_rows * width:
             dense, matrix = [*dense, SparsePanel((), matrix)] if width else dense, None
-    return Block(table.n_rows, dense, matrix, order, weights)
+    return Block(table.n_rows, dense, matrix, order, weights, table.is_bulk)
 
 
 def _indicators(table: Table, term: Term, levels: Mapping[str, Levels]) -> csr_array:

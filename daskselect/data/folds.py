@@ -13,7 +13,8 @@ import pyarrow as pa
 from ..stats.lapack import Ints
 from ..stats.products import HOLDOUT, Part
 from .levels import Levels
-from .table import SPLIT, Table
+from .roles import SPLIT
+from .table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -13,6 +13,7 @@ import scipy.sparse
 from dask.task_spec import Task
 
 from .containers import column_kinds, is_lazy, to_arrow, to_table
+from .roles import shown
 from .source import Tasks, Work, new_keys, task_bytes
 from .table import Table
 
@@ -25,12 +26,12 @@ class MemorySource:
         self.n_rows: int | None = X.shape[0]
         self._X = X
         self._vectors = {k: v.compute() if is_lazy(v) else v for k, v in vectors.items()}
-        for name, vector in self._vectors.items():
-            require_same_length(X, vector, name)
+        for role, vector in self._vectors.items():
+            require_same_length(X, vector, name := shown(role))
             if _is_reordered(X, vector):
                 raise ValueError(
-                    f"{name[1:]} has the index of X in another order. Align it with "
-                    f"{name[1:]}.loc[X.index], or pass {name[1:]}.to_numpy() to pair by position."
+                    f"{name} has the index of X in another order. Align it with "
+                    f"{name}.loc[X.index], or pass {name}.to_numpy() to pair by position."
                 )
 
     def tasks(self, work: Work, columns: Sequence[str], as_labels: Collection[str]) -> Tasks:
@@ -41,7 +42,9 @@ class MemorySource:
         cuts = [table.n_rows * number // n_tasks for number in range(n_tasks + 1)]
         keys = new_keys("scan", n_tasks)
         graph = {
-            key: Task(key, partial(_read_slice, work, key[1], table, slice(*ends)))
+            key: Task(
+                key, partial(_read_slice, partial(work, n_tasks, key[1]), table, slice(*ends))
+            )
             for key, ends in zip(keys, pairwise(cuts))
         }
         return Tasks(graph, keys, in_memory=True)
@@ -54,15 +57,15 @@ def with_vectors(table: Table, vectors: Mapping[str, Any]) -> Table:
 def require_same_length(X: Any, vector: Any, name: str, where: str = "") -> None:
     if X.shape[0] != vector.shape[0]:
         raise ValueError(
-            f"X has {X.shape[0]:,} rows{where} but {name[1:]} has {vector.shape[0]:,}: found "
-            f"inconsistent numbers of samples. Take both from the same rows, or make {name[1:]} a "
+            f"X has {X.shape[0]:,} rows{where} but {name} has {vector.shape[0]:,}: found "
+            f"inconsistent numbers of samples. Take both from the same rows, or make {name} a "
             "column of X and pass its name."
         )
 
 
-def _read_slice(work: Work, number: int, table: Table, rows: slice) -> Any:
+def _read_slice(work: Callable[[list[Table]], Any], table: Table, rows: slice) -> Any:
     is_whole = rows.stop - rows.start == table.n_rows
-    return work(number, [table if is_whole else table.rows(rows)])
+    return work([table if is_whole else table.rows(rows)])
 
 
 def _is_reordered(X: Any, vector: Any) -> bool:

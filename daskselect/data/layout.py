@@ -52,7 +52,7 @@ class Layout:
         for name, found in levels.items():
             if not set(found.labels).issubset(self.levels[name]):
                 # A row that lacks a number gets no prediction, so its level does not matter.
-                is_complete, _ = find_gaps(table, set(self.inputs) - set(levels), None)
+                is_complete, _ = find_gaps(table, set(self.inputs) - set(levels))
                 used = np.unique(found.codes[is_complete])
                 self.require_seen(name, [found.labels[code] for code in used])
         return encode(table, [*self.terms, *(Term((name,)) for name in extra)], levels, weights)

@@ -19,6 +19,7 @@ from dask.core import flatten
 from .containers import column_kinds, is_frame, is_lazy, name_of, to_table
 from .direct import direct_tasks
 from .in_memory import require_same_length, with_vectors
+from .roles import shown
 from .sealed import Sealed
 from .source import Tasks, Work
 
@@ -35,7 +36,8 @@ class LazySource:
         if direct := direct_tasks(self._X, self._vectors, work, columns, as_labels):
             return direct
         X, vectors = self._X, list(self._vectors.values())
-        read = partial(_read_partition, work, columns, list(self._vectors))
+        count = X.npartitions if is_frame(X) else X.numblocks[0]
+        read = partial(_read_partition, partial(work, count), columns, list(self._vectors))
         if is_frame(X):
             X = project(X, columns)
         if is_frame(X) and all(_is_series(each) and _same_partitions(X, each) for each in vectors):
@@ -121,9 +123,9 @@ def _with_block_number(read: Any, rows: Any, number: np.ndarray, *vectors: Any) 
 
 
 def _read_partition(
-    work: Work, columns: Sequence[str], names: list[str], number: int, rows: Any, *vectors: Any
+    work: Any, columns: Sequence[str], names: list[str], number: int, rows: Any, *vectors: Any
 ) -> Any:
-    for name, vector in zip(names, vectors):
+    for name, vector in zip(map(shown, names), vectors):
         require_same_length(rows, vector, name, f" in partition {number}")
         if (
             is_frame(rows)
@@ -131,9 +133,9 @@ def _read_partition(
             and not _match(rows.index, vector.index)
         ):
             raise ValueError(
-                f"X and {name[1:]} have different indexes in partition {number}, so their rows may "
+                f"X and {name} have different indexes in partition {number}, so their rows may "
                 "not match. Take both from one frame, after any split, sort or shuffle "
-                f"(from_pandas sorts), or pass {name[1:]}.values to pair by position."
+                f"(from_pandas sorts), or pass {name}.values to pair by position."
             )
     return work(number, [with_vectors(to_table(rows, columns), dict(zip(names, vectors)))])
 
@@ -168,7 +170,7 @@ def _as_aligned_arrays(X: Any, vectors: Mapping[str, Any]) -> list[da.Array]:
     """X and the vectors in matching chunks of rows. Frames stay frames inside their chunks."""
     rows = _as_array(X)
     aligned = {}
-    for name, vector in vectors.items():
+    for name, vector in zip(map(shown, vectors), vectors.values()):
         is_indexed = is_frame(X) and (_is_series(vector) or isinstance(vector, pd.Series))
         vector = _as_array(vector) if is_lazy(vector) else vector
         unknown = np.isnan(rows.shape[0]) or np.isnan(vector.shape[0])
@@ -177,7 +179,7 @@ def _as_aligned_arrays(X: Any, vectors: Mapping[str, Any]) -> list[da.Array]:
             continue
         if unknown:
             warnings.warn(
-                f"X and {name[1:]} are partitioned differently, so their rows are counted first, "
+                f"X and {name} are partitioned differently, so their rows are counted first, "
                 "which is one more read. Take both from one Dask frame to avoid it.",
                 stacklevel=2,
             )

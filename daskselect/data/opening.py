@@ -24,10 +24,10 @@ from .plan import (
     require_choice,
     seed_of,
 )
+from .roles import CLUSTER, GROUP, SPLIT, TARGET, WEIGHT, shown
 from .rows import Rows
 from .source import Source
 from .stored import FileSource, open_reader
-from .table import CLUSTER, GROUP, SPLIT, TARGET, WEIGHT
 
 
 def open_rows(
@@ -79,13 +79,13 @@ def open_rows(
     source = _open_source(X, vectors, storage_options, read_options, parsed, excluded)
 
     kinds = source.kinds
-    roles = {name: role[1:] for role, name in reversed(column.items()) if role not in vectors}
+    roles = {name: shown(role) for role, name in reversed(column.items()) if role not in vectors}
     features = choose_features(source, columns, exclude, roles)
     find_names(parsed.columns if parsed else [], list(kinds), "filters")
     for role in (TARGET, WEIGHT):
         if role in column:
             kind = kind_of_dtype(vectors[role].dtype) if role in vectors else kinds[column[role]]
-            _require_numbers(role[1:], _display_name(role, given[role]), kind)
+            _require_numbers(shown(role), _display_name(role, given[role]), kind)
     terms = make_terms(features, kinds, categorical, interactions)
     untyped = [t.name for t in terms[: len(features)] if kinds[t.name] is Kind.UNKNOWN]
 
@@ -128,7 +128,7 @@ def _open_source(
         return X
     if is_path(X):
         if vectors:
-            option = next(iter(vectors))[1:]
+            option = shown(next(iter(vectors)))
             raise ValueError(f"When X is a path, {option} must be the name of one of its columns.")
         files = find_files(X, storage_options)
         return FileSource(open_reader(files, read_options, filters, excluded))
@@ -165,4 +165,4 @@ def _display_name(role: str, given: Any) -> str:
         given = given.columns[0]
     elif hasattr(given, "to_frame"):
         given = given.name
-    return given if isinstance(given, str) else role[1:]
+    return given if isinstance(given, str) else shown(role)

@@ -5,21 +5,26 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from ..stats.block import is_by_row
 from ..stats.lapack import Ints
+from ..stats.panel import Panel, Strip, is_by_row
 from .kinds import Kind, kind_of_arrow
+from .roles import shown
+
+FEW_ROWS = 10_000  # these are taken more quickly than a call can be made for each column
 
 
 @dataclass(frozen=True, eq=False)
-class ArrowPanel:
+class ArrowPanel(Panel):
     table: pa.Table
+    is_stored = True
 
     @cached_property
     def names(self) -> list[str]:
@@ -32,7 +37,7 @@ class ArrowPanel:
     def rows(self, which: slice | Ints) -> ArrowPanel:
         if isinstance(which, slice):
             return ArrowPanel(self.table.slice(which.start, which.stop - which.start))
-        if np.any(which[1:] <= which[:-1]):
+        if len(which) < FEW_ROWS or np.any(which[1:] <= which[:-1]):
             return ArrowPanel(self.table.take(which))
         mask = np.zeros(len(self.table), bool)
         mask[which] = True
@@ -63,6 +68,17 @@ class ArrowPanel:
         batch = pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
         return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
 
+    def strips(self, start: int, stop: int, picks: Ints | None = None) -> list[Strip]:
+        rows = ArrowPanel(self.table.slice(start, stop - start).combine_chunks())
+        if (rows.has_null() if picks is None else rows.has_null()[picks]).any():
+            return [Strip(rows.read(0, stop - start), picks)]
+        return [Strip(_memory_of(column.chunk(0))[:, None], picks) for column in rows.table.columns]
+
+    def has_null(self) -> np.ndarray:
+        """Whether Arrow marks each row as lacking a value. It does not mark a NaN."""
+        marks = [column.is_null() for column in self.table.columns if column.null_count]
+        return np.asarray(reduce(pc.or_, marks)) if marks else np.zeros(len(self.table), bool)
+
     @cached_property
     def _batches(self) -> tuple[list[pa.RecordBatch], list[int]]:
         batches = self.table.to_batches()
@@ -70,12 +86,13 @@ class ArrowPanel:
 
 
 @dataclass(frozen=True, eq=False)
-class MatrixPanel:
-    """Some columns of a matrix. They are picked out tile by tile, which saves a copy."""
+class MatrixPanel(Panel):
+    """Some columns of a matrix. They are taken out tile by tile, which saves a copy."""
 
     names: Sequence[str]
     matrix: np.ndarray
-    picked: Ints | None = None
+    columns: Ints | None = None
+    is_stored = True
 
     @property
     def width(self) -> int:
@@ -101,13 +118,23 @@ class MatrixPanel:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         rows = self.matrix[start:stop]
-        if self.picked is None:
+        if self.columns is None:
             return rows
-        return rows.take(self.picked, axis=1) if is_by_row(rows) else rows.T[self.picked].T
+        return rows.take(self.columns, axis=1) if is_by_row(rows) else rows.T[self.columns].T
+
+    def has_null(self) -> np.ndarray:
+        return np.zeros(len(self.matrix), bool)
+
+    def strips(self, start: int, stop: int, picks: Ints | None = None) -> list[Strip]:
+        matrix = self.matrix[start:stop]
+        if self.columns is None:
+            return [Strip(matrix, picks)]
+        runs = np.split(self.columns, np.flatnonzero(np.diff(self.columns) != 1) + 1)
+        return [Strip(matrix[:, run[0] : run[-1] + 1], picks) for run in runs]
 
 
 @dataclass(frozen=True, eq=False)
-class SparsePanel:
+class SparsePanel(Panel):
     names: Sequence[str]
     matrix: csr_array
 
@@ -129,8 +156,63 @@ class SparsePanel:
         return self.matrix[start:stop].toarray()
 
 
-NamedPanel = ArrowPanel | MatrixPanel | SparsePanel
+@dataclass(frozen=True, eq=False)
+class PickedPanel(Panel):
+    """Some rows of a panel, such as a fold. They are gathered only as they are read."""
+
+    whole: ArrowPanel | MatrixPanel
+    picks: Ints
+    is_stored = True
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.whole.names
+
+    @property
+    def width(self) -> int:
+        return self.whole.width
+
+    def rows(self, which: slice | Ints) -> PickedPanel:
+        return replace(self, picks=self.picks[which])
+
+    def column(self, position: int) -> pa.ChunkedArray:
+        return self.whole.column(position).take(self.picks)
+
+    def numbers(self, positions: Sequence[int]) -> PickedPanel:
+        return replace(self, whole=self.whole.numbers(positions))
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        first, end, picks = self._span(start, stop)
+        return self.whole.rows(slice(first, end)).rows(picks).read(0, len(picks))
+
+    def strips(self, start: int, stop: int) -> list[Strip]:
+        return self.whole.strips(*self._span(start, stop))
+
+    def has_null(self) -> np.ndarray:
+        return self.whole.has_null()[self.picks]
+
+    def _span(self, start: int, stop: int) -> tuple[int, int, Ints]:
+        """The stretch of the whole that holds these rows, and their places in it."""
+        picks = self.picks[start:stop]
+        first = int(picks.min())
+        return first, int(picks.max()) + 1, picks - first
+
+
+NamedPanel = ArrowPanel | MatrixPanel | SparsePanel | PickedPanel
 _FLOATS = pa.float32().id, pa.float64().id
+
+
+def picked(panel: NamedPanel, which: Ints) -> NamedPanel:
+    """As `panel.rows`, but without a copy of dense columns."""
+    if isinstance(panel, ArrowPanel):
+        return PickedPanel(ArrowPanel(panel.table.combine_chunks()), which)
+    return PickedPanel(panel, which) if isinstance(panel, MatrixPanel) else panel.rows(which)
+
+
+def _memory_of(column: pa.Array) -> np.ndarray:
+    """Without a copy, and so with any number in the place of a null."""
+    end = column.offset + len(column)
+    return np.frombuffer(column.buffers()[1], column.type.to_pandas_dtype(), end)[column.offset :]
 
 
 def arrow_numbers(values: np.ndarray) -> pa.Array:
@@ -146,7 +228,7 @@ def as_numbers(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         return pa.chunked_array([pa.nulls(len(column), pa.float64())])
     if kind_of_arrow(type_) is not Kind.NUMBER:
         raise ValueError(
-            f"Column {name.lstrip(chr(0))!r} should hold numbers, but has values of type {type_} "
+            f"Column {shown(name)!r} should hold numbers, but has values of type {type_} "
             f"such as {column.drop_null()[0].as_py()!r}. Convert it to numbers in all the data."
         )
     plain = pa.int8() if pa.types.is_boolean(type_) else pa.float64()

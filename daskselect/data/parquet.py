@@ -23,7 +23,9 @@ from .source import MAX_TASK_BYTES, efficient_bytes, task_bytes
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 STREAM_BUFFER_BYTES = 2**18  # per column; pages are decoded while they are still in the cache
-COLUMNS_PER_READ = 128  # Arrow keeps the decoders of a read to its end: 3 times the data's size
+# Arrow keeps the decoders of a read to its end, at 3 times the data's size. Small reads reuse that
+# memory while it is in the cache. But a server is asked once for each read.
+LOCAL_READ_BYTES, REMOTE_READ_BYTES = 2**20, 32 * 2**20
 OPENING_BYTES = 2**18  # opening a file costs about as much as reading this, however small it is
 LEEWAY = 0.25  # how far under or over its bytes a task may be, as files come whole
 TYPE_SAMPLES = 8  # footers; a column may be empty in all of a million files
@@ -148,7 +150,8 @@ def _read_share(request: _Request, share: _Share, source: pa.NativeFile) -> Iter
     text = _check_columns(request, stored, columns, share.file)
     chunk_bytes = max(MAX_TASK_BYTES, efficient_bytes(len(names)))
     is_huge = max(metadata.row_group(group).total_byte_size for group in groups) > 2 * chunk_bytes
-    is_streamed = is_huge or isinstance(share.file.fs, LocalFileSystem)
+    is_local = isinstance(share.file.fs, LocalFileSystem)
+    is_streamed = is_huge or is_local
     reader = pq.ParquetFile(
         source,
         metadata=metadata,
@@ -158,7 +161,12 @@ def _read_share(request: _Request, share: _Share, source: pa.NativeFile) -> Iter
         page_checksum_verification=True,
     )
     expected, n_read = sum(sizes[group] for group in groups), 0
-    for table in _tables(reader, groups, columns, expected, chunk_bytes // (8 * len(names))):
+    if expected > (max_rows := chunk_bytes // (8 * len(names))):
+        tables = map(pa.table, reader.iter_batches(max_rows, groups, columns, use_threads=False))
+    else:
+        step = (LOCAL_READ_BYTES if is_local else REMOTE_READ_BYTES) // (8 * expected) or 1
+        tables = map(partial(_read_whole, reader, groups, columns), [step])
+    for table in tables:
         for name in share.keys.keys() & names:
             type_ = request.schema.field(name).type.value_type
             table = table.append_column(name, _repeated(share.keys[name], type_, len(table)))
@@ -168,21 +176,15 @@ def _read_share(request: _Request, share: _Share, source: pa.NativeFile) -> Iter
     _require_rows(n_read, expected)
 
 
-def _tables(
-    reader: pq.ParquetFile, groups: list[int], columns: list[str], n_rows: int, max_rows: int
-) -> Iterator[pa.Table]:
-    if n_rows <= max_rows:
-        starts = range(0, max(len(columns), 1), COLUMNS_PER_READ)
-        read = partial(reader.read_row_groups, groups, use_threads=False)
-        first, *rest = (read(columns[start : start + COLUMNS_PER_READ]) for start in starts)
-        if rest:
-            fields = [field for table in (first, *rest) for field in table.schema]
-            arrays = [array for table in (first, *rest) for array in table.columns]
-            first = pa.table(arrays, schema=pa.schema(fields))
-        yield first
-    else:
-        batches = reader.iter_batches(max_rows, groups, columns, use_threads=False)
-        yield from map(pa.table, batches)
+def _read_whole(
+    reader: pq.ParquetFile, groups: list[int], columns: list[str], step: int
+) -> pa.Table:
+    read = partial(reader.read_row_groups, groups, use_threads=False)
+    if len(columns) <= step:
+        return read(columns)
+    parts = [read(columns[start : start + step]) for start in range(0, len(columns), step)]
+    schema = pa.schema(field for part in parts for field in part.schema)
+    return pa.table([array for part in parts for array in part.columns], schema=schema)
 
 
 def _require_rows(found: int, expected: int) -> None:

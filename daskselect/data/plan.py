@@ -13,10 +13,12 @@ import numpy as np
 from ..stats.products import Settings, find_names
 from ..stats.terms import Term
 from .containers import name_of
+from .encode import settle_kinds
 from .filters import Filters
 from .folds import Dealer
 from .kinds import Kind
 from .source import Source
+from .table import Table
 
 MAX_INTERACTIONS = 50_000  # their summary alone would take 20 GB
 
@@ -37,6 +39,12 @@ class Plan:
     @property
     def features(self) -> list[Term]:
         return [term for term in self.terms if len(term.inputs) == 1]
+
+    def numbers_in(self, table: Table) -> list[str]:
+        """The columns in which a row needs a number."""
+        terms = settle_kinds(table, self.features, self.untyped)
+        features = [term.name for term in terms if not term.categorical]
+        return list(dict.fromkeys([*features, self.target, self.weight or self.target]))
 
 
 def as_names(names: Any) -> list[str]:

@@ -15,15 +15,16 @@ from ..stats.kernel import UnusableValueError
 from ..stats.lapack import Floats
 from ..stats.products import CrossProducts, Part
 from .cluster import release_spare_memory
-from .encode import settle_kinds
-from .gaps import Gaps, describe_counts, find_gaps, out_of_range
+from .gaps import Gaps, describe_counts, find_gaps, find_nulls, out_of_range
 from .plan import Plan
+from .roles import TARGET, WEIGHT, shown
 from .schedule import one_blas_thread, run, tree_sum
 from .source import Source, Tasks
-from .table import TARGET, WEIGHT, Table
+from .table import Table
 
 WIDE = 500  # columns; beyond this, partial results are merged in pairs so that few wait in memory
 FAN_IN = 8
+BULK_VALUES = 2**24  # in the whole pass; with fewer it is over before compiled code could load
 
 
 class Summable(Protocol):
@@ -92,11 +93,12 @@ class Rows:
         tasks = self.tasks(measure)
         options: Any = {"progress": self.progress, "max_threads": max_threads}
         (tally,) = run(self.merged(tasks), partitions=tasks.keys, **options)
-        if tally.gaps.n_rows and self.plan.settings.missing == "raise":
-            raise tally.gaps.error()
+        gaps = tally.gaps.renamed({TARGET: self.plan.settings.target, WEIGHT: shown(WEIGHT)})
+        if gaps.n_rows and self.plan.settings.missing == "raise":
+            raise gaps.error()
         if tally.result is None:
-            raise no_rows_error(self.plan, tally.gaps)
-        return tally.result, tally.gaps
+            raise no_rows_error(self.plan, gaps)
+        return tally.result, gaps
 
 
 class NoRowsError(ValueError):
@@ -119,11 +121,13 @@ def no_rows_error(plan: Plan, gaps: Gaps) -> NoRowsError:
 
 
 def _tally_partition(
-    plan: Plan, measure: Measure[Result], number: int, tables: Iterable[Table]
+    plan: Plan, measure: Measure[Result], count: int, number: int, tables: Iterable[Table]
 ) -> Tally[Result]:
     tally = Tally[Result]()
     with one_blas_thread():
         for position, table in enumerate(tables):
+            if count * table.n_rows * len(plan.terms) >= BULK_VALUES:
+                table = replace(table, is_bulk=True)
             table = plan.filters.apply(table) if plan.filters and table.n_rows else table
             if table.n_rows:
                 tally += _tally_table(plan, measure, table, (number, position))
@@ -146,28 +150,26 @@ def _tally_table(
                 )
         return tally
 
+    is_dropping = plan.settings.missing == "drop"
     counts = None if plan.weight is None else _checked_weights(plan, table) != 0
     if not plan.has_gaps:
-        with suppress(UnusableValueError):
-            return measure_parts(counts)
-    terms = settle_kinds(table, plan.features, plan.untyped)
-    numbers = [*(term.name for term in terms if not term.categorical), plan.target]
-    is_complete, gaps = find_gaps(table, {*numbers, plan.weight or plan.target}, counts)
-    if count := gaps.by_column.pop(TARGET, 0):
-        gaps.by_column[plan.settings.target] += count
-    if count := gaps.by_column.pop(WEIGHT, 0):
-        gaps.by_column[WEIGHT[1:]] += count
-    if gaps.n_rows and plan.settings.missing == "raise":
+        with suppress(UnusableValueError):  # rows that prove to have a NaN are searched below
+            if not is_dropping:
+                return measure_parts(counts)
+            is_complete, gaps = find_nulls(table, plan.numbers_in(table), counts)
+            return measure_parts(is_complete) + Tally(None, gaps)
+    is_complete, gaps = find_gaps(table, plan.numbers_in(table), counts)
+    if gaps.n_rows and not is_dropping:
         return Tally(None, gaps)
     try:
         return measure_parts(is_complete) + Tally(None, gaps)
     except UnusableValueError:
-        raise out_of_range(table, numbers) from None
+        raise out_of_range(table, plan.numbers_in(table)) from None
 
 
 def _checked_weights(plan: Plan, table: Table) -> Floats:
     assert plan.weight is not None
-    weights, name = table.floats(plan.weight), plan.weight.lstrip("\0")
+    weights, name = table.floats(plan.weight), shown(plan.weight)
     if np.any(weights < 0):
         raise ValueError(f"Weights must not be negative, but {name!r} has {np.nanmin(weights):g}.")
     if plan.settings.weight_kind == "frequency" and np.any(weights[np.isfinite(weights)] % 1):

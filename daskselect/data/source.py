@@ -10,8 +10,8 @@ from typing import Any, Protocol
 from .kinds import Kind
 from .table import Table
 
-Work = Callable[[int, Iterable[Table]], Any]
-"""Reduces the tables of one partition, given its number."""
+Work = Callable[[int, int, Iterable[Table]], Any]
+"""Reduces the tables of one partition, given the number of partitions and its own."""
 
 MIN_TASK_BYTES = 4 * 2**20  # less than this does not repay a task's overhead
 MAX_TASK_BYTES = 128 * 2**20

@@ -75,7 +75,8 @@ def _read_piece(work: Work, text: frozenset[str], pieces: Sequence[Piece], numbe
     def as_table(table: pa.Table) -> Table:
         return Table(len(table), [ArrowPanel(table)], text)
 
-    return work(number, map(as_table, _joined(pieces[number]())))  # `map` keeps no table alive
+    tables = map(as_table, _joined(pieces[number]()))  # `map` keeps no table alive
+    return work(len(pieces), number, tables)
 
 
 def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -10,10 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..stats.lapack import Floats, Ints
-from .panels import ArrowPanel, NamedPanel
-
-# Names for the vectors that are passed beside X. No real column starts with a NUL.
-TARGET, WEIGHT, GROUP, SPLIT, CLUSTER = "\0y", "\0sample_weight", "\0groups", "\0cv", "\0clusters"
+from .panels import ArrowPanel, NamedPanel, picked
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +18,17 @@ class Table:
     n_rows: int
     panels: Sequence[NamedPanel]
     text: frozenset[str] = field(default_factory=frozenset)  # dictionary-coded only for speed
+    is_bulk: bool = False  # as for a `Block`
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
 
     def rows(self, which: slice | Ints) -> Table:
-        n_rows = which.stop - which.start if isinstance(which, slice) else len(which)
-        return replace(self, n_rows=n_rows, panels=[panel.rows(which) for panel in self.panels])
+        if isinstance(which, slice):
+            panels = [panel.rows(which) for panel in self.panels]
+            return replace(self, n_rows=which.stop - which.start, panels=panels)
+        panels = [picked(p, which) if self.is_bulk else p.rows(which) for p in self.panels]
+        return replace(self, n_rows=len(which), panels=panels)
 
     def where(self, mask: np.ndarray) -> Table:
         return self if mask.all() else self.rows(np.flatnonzero(mask))

@@ -11,10 +11,10 @@ from sklearn.utils._param_validation import StrOptions
 from ..data.gaps import Gaps
 from ..data.opening import open_rows
 from ..data.robust import LEVERAGE_POWERS, robust_scatter
+from ..data.roles import CLUSTER
 from ..data.rows import NoRowsError
 from ..data.scan import summarize
 from ..data.schedule import blas_for
-from ..data.table import CLUSTER
 from ..stats.products import CrossProducts
 from .model import LinearModel, needs_rows, products_of, refuse_extras
 

@@ -5,31 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from . import lapack
 from .lapack import Floats, Ints
+from .panel import Panel, is_by_row
+
+if TYPE_CHECKING:
+    from .loops import Stripe
 
 TILE_ROWS = 4096  # below this, NumPy's subtraction goes through a slower, buffered loop
 TILE_BYTES = 3 * 2**20, 64 * 2**20  # narrow data gets more rows than that, and very wide fewer
 SHIFT_SAMPLE = 31  # rows whose median is taken as "near the mean"
-
-
-def is_by_row(matrix: np.ndarray) -> bool:
-    """Whether a row's values are nearer to each other in memory than a column's."""
-    return matrix.strides[0] > matrix.strides[1]
-
-
-class Panel(Protocol):
-    """Some dense columns of numbers, in whatever form they arrived."""
-
-    @property
-    def width(self) -> int: ...
-
-    def read(self, start: int, stop: int) -> np.ndarray:
-        """These rows as a matrix of any real type, with NaN where a value is missing."""
+NARROW = 160  # columns; with more, BLAS multiplies as quickly as our compiled loops
+STRIPE_ROWS = 2**17  # for each call of those loops: enough to repay finding every column's address
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +31,20 @@ class Tile:
     dense: Floats
     sparse: csr_array | None
 
-    def times(self, matrix: Floats) -> Floats:
+    def add_products(self, gram: Floats) -> None:
+        """Add the dense columns' products with every column to the upper triangle of `gram`."""
         split = self.dense.shape[1]
-        product = self.dense @ matrix[:split]
-        return product if self.sparse is None else product + self.sparse @ matrix[split:]
+        lapack.add_gram(gram[:split, :split], self.dense)
+        if self.sparse is not None:
+            gram[:split, split:] += (self.sparse.T @ self.dense).T
+
+    def combine(self, recipe: Floats) -> tuple[Floats, Floats]:
+        """The rows times `recipe`, and the products of that with every column."""
+        split = self.dense.shape[1]
+        combined = self.dense @ recipe[:split]
+        if self.sparse is not None:
+            combined += self.sparse @ recipe[split:]
+        return combined, self.transposed_times(combined)
 
     def transposed_times(self, matrix: Floats) -> Floats:
         product = (matrix.T @ self.dense).T
@@ -63,6 +65,7 @@ class Block:
     sparse: csr_array | None
     order: Ints
     weights: Floats | None = None
+    is_bulk: bool = False  # part of so much data that loading compiled code pays
 
     @cached_property
     def n_dense(self) -> int:
@@ -75,13 +78,18 @@ class Block:
 
     @cached_property
     def shift(self) -> Floats:
-        """A typical value of each stored column. Being a value, it turns a constant into 0."""
+        """A typical value of each stored column. Being a value, it turns a constant into 0.
+
+        It is NaN where one of the first rows lacks a value, which saves starting on them.
+        """
         stop = min(self.tile_rows, 8 * SHIFT_SAMPLE)
         step = max(1, stop // SHIFT_SAMPLE)
         shift = np.zeros(len(self.order))
         if self.panels:
-            sample = np.hstack([panel.read(0, stop)[::step] for panel in self.panels], dtype=float)
-            shift[: self.n_dense] = np.sort(sample, axis=0)[len(sample) // 2]
+            head = np.hstack([panel.read(0, stop) for panel in self.panels], dtype=float)
+            sample = np.sort(head[::step], axis=0)
+            median, has_gap = sample[len(sample) // 2], np.isnan(head).any(axis=0)
+            shift[: self.n_dense] = np.where(has_gap, np.nan, median)
         return shift
 
     def times(self, coef: Floats) -> Floats:
@@ -94,8 +102,8 @@ class Block:
         first = 0
         for panel in self.panels:
             own, first = stored[first : first + panel.width], first + panel.width
-            for start in range(0, self.n_rows, TILE_ROWS):
-                product[start : start + TILE_ROWS] += panel.read(start, start + TILE_ROWS) @ own
+            for start, stop in cuts(self.n_rows, TILE_ROWS):
+                product[start:stop] += panel.read(start, stop) @ own
         return product
 
     def tiles(self, shift: Floats | None = None) -> Iterator[Tile]:
@@ -104,8 +112,7 @@ class Block:
         widest = max(self.panels, key=lambda panel: panel.width, default=None)
         by_row = widest is None or is_by_row(widest.read(0, 2))
         buffer = np.ones((self.tile_rows, 1 + self.n_dense), order="C" if by_row else "F")
-        for start in range(0, self.n_rows, self.tile_rows):
-            stop = min(start + self.tile_rows, self.n_rows)
+        for start, stop in cuts(self.n_rows, self.tile_rows):
             dense, first = buffer[: stop - start], 0
             for panel in self.panels:
                 last = first + panel.width
@@ -113,11 +120,34 @@ class Block:
                 np.subtract(panel.read(start, stop), shift[first:last], out=into, dtype=float)
                 first = last
             sparse = None if self.sparse is None else self.sparse[start:stop]
-            if self.weights is not None:
-                roots = np.sqrt(self.weights[start:stop])
+            if (roots := self._roots(start, stop)) is not None:
                 dense[:, 0] = 1.0
                 dense *= roots[:, None]
                 if sparse is not None:
                     values = sparse.data * np.repeat(roots, np.diff(sparse.indptr))
                     sparse = csr_array((values, sparse.indices, sparse.indptr), sparse.shape)
             yield Tile(dense, sparse)
+
+    def batches(self) -> Iterator[Tile | Stripe]:
+        """Tiles, or where compiled loops are quicker, stripes.
+
+        With few columns, copying them to a tile and BLAS's own repacking outweigh the products.
+        """
+        if not self.is_bulk or self.n_dense > NARROW or self.sparse is not None:
+            yield from self.tiles()
+            return
+        from .loops import Stripe
+
+        made = sum(panel.width for panel in self.panels if not panel.is_stored)
+        step = min(STRIPE_ROWS, max(TILE_ROWS, TILE_BYTES[0] // (1 + 8 * made)))
+        for start, stop in cuts(self.n_rows, step):
+            strips = [strip for panel in self.panels for strip in panel.strips(start, stop)]
+            yield Stripe(stop - start, strips, self.shift, self._roots(start, stop))
+
+    def _roots(self, start: int, stop: int) -> Floats | None:
+        return None if self.weights is None else np.sqrt(self.weights[start:stop])
+
+
+def cuts(n_rows: int, step: int) -> list[tuple[int, int]]:
+    """The start and stop of each run of `step` rows."""
+    return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]

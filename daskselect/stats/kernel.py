@@ -19,6 +19,7 @@ LEAST_EIGENVALUE = 5e-5  # Cholesky's relative error is a few EPSILON over this:
 PIVOT_TOLERANCES = (1e-4, 1e-2, 0.5)  # tried in turn, as large pivots alone prove nothing
 HOUSEHOLDER_WORK = 200_000  # rows × columns² below which plain QR costs less than our set-up
 SMALLEST_VALUE = 1e-140  # the squares of smaller numbers, and of their gaps, underflow
+FEW_WEAK = 8  # columns; BLAS forms the residuals of more than this faster than compiled loops
 MAX_REFINEMENTS = 3  # each gains 10 digits, so the second already changes nothing
 
 
@@ -31,7 +32,7 @@ def factorize(block: Block) -> Factor:
     width = len(block.order)
     if not block.n_rows:
         return Factor.empty(width)
-    require_no_underflow(block.shift)
+    require_usable(block.shift)
     with np.errstate(invalid="ignore", over="ignore"):
         few_rows = block.n_rows <= width + 1 or block.n_rows * width**2 < HOUSEHOLDER_WORK
         offset, centred = _by_householder(block) if few_rows else _by_cholesky(block)
@@ -77,11 +78,9 @@ def _gram(block: Block) -> Floats:
     """The symmetric Gram matrix of the ones, the dense columns and the sparse columns."""
     size, split = 1 + len(block.order), 1 + block.n_dense
     gram = np.zeros((size, size), order="F")
-    for tile in block.tiles():
-        lapack.add_gram(gram[:split, :split], tile.dense)
+    for batch in block.batches():
+        batch.add_products(gram)
         require_finite(gram.diagonal())
-        if tile.sparse is not None:
-            gram[:split, split:] += (tile.sparse.T @ tile.dense).T
     if block.sparse is not None:
         sparse = block.sparse
         weighted = sparse if block.weights is None else sparse.multiply(block.weights[:, None])
@@ -134,15 +133,15 @@ def _with_weak_columns(
 def _measure_residuals(block: Block, recipe: Floats) -> tuple[Floats, Floats]:
     """The factor of `rows @ recipe`, and its products with every stored column."""
     factor, overlap = np.zeros((recipe.shape[1],) * 2, order="F"), np.zeros_like(recipe)
-    for tile in block.tiles():
-        residuals = tile.times(recipe)
-        overlap += tile.transposed_times(residuals)
+    for batch in block.batches() if len(factor) <= FEW_WEAK else block.tiles():
+        residuals, products = batch.combine(recipe)
+        overlap += products
         lapack.absorb(factor, np.asfortranarray(residuals))
     return factor, overlap
 
 
-def require_no_underflow(typical: Floats) -> None:
-    if np.any((typical != 0) & (np.abs(typical) < SMALLEST_VALUE)):
+def require_usable(typical: Floats) -> None:
+    if not np.all((typical == 0) | (np.abs(typical) >= SMALLEST_VALUE)):
         raise UnusableValueError
 
 

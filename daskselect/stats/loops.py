@@ -1,0 +1,187 @@
+"""The compiled loops of a large pass: fill a tile from the columns where they lie, and multiply.
+
+A tile here is transposed, with a row for each column of the data, and the ones first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numba import uintp
+from numba.extending import intrinsic
+
+from .jit import compiled, vectorised
+from .lapack import Floats, Ints
+from .panel import Strip
+
+TILE_VALUES = 2**15  # a quarter of a megabyte, which any second-level cache holds
+MAX_HEIGHT = 512  # rows of a tile; six columns of it then fit the first-level cache
+LINE = 8  # values in a cache line
+GROUP = 3  # columns at a time: 3 × 3 sums and their 6 inputs fit 16 vector registers
+FLOAT, SIGNED = ord("f"), ord("i")  # kinds of NumPy type; booleans go with the unsigned
+
+
+class Stripe:
+    """Does for many rows what a `Tile` does, shifting and weighting them as it reads them."""
+
+    def __init__(
+        self, n_rows: int, strips: Iterable[Strip], shift: Floats, roots: Floats | None
+    ) -> None:
+        self._strips = list(map(_readable, strips))  # their addresses last as long as they do
+        assert all(len(s.values if s.picks is None else s.picks) == n_rows for s in self._strips)
+        places = np.array([each for strip in self._strips for each in _places(strip)], np.intp)
+        roots = np.empty(0) if roots is None else roots
+        self._source = places.reshape(-1, 5), np.array(shift), roots
+        self._n_rows, self._size = n_rows, 1 + len(places)
+        # An odd number of cache lines a column keeps the columns out of each other's cache sets.
+        self._height = LINE * (min(TILE_VALUES // self._size, MAX_HEIGHT) // LINE | 1)
+
+    def add_products(self, gram: Floats) -> None:
+        tile = _empty_tile(self._size, self._height)
+        products = np.zeros((len(tile),) * 2)
+        _sum_products(products, tile, self._n_rows, *self._source)
+        gram += np.triu(products.T[: self._size, : self._size])
+
+    def combine(self, recipe: Floats) -> tuple[Floats, Floats]:
+        tile, own = (_empty_tile(size, self._height) for size in recipe.shape)
+        combined, products = (
+            np.empty((recipe.shape[1], self._n_rows)),
+            np.zeros((len(own), len(tile))),
+        )
+        _combine(combined, products, np.ascontiguousarray(recipe), own, tile, *self._source)
+        return combined.T, products.T[: self._size, : len(combined)]
+
+
+def _empty_tile(size: int, height: int) -> Floats:
+    """Starting on a cache line, and with zeros to fill the last group."""
+    size += -size % GROUP
+    memory = np.zeros(size * height + LINE)
+    return memory[-memory.ctypes.data // memory.itemsize % LINE :][: size * height].reshape(
+        size, -1
+    )
+
+
+def _readable(strip: Strip) -> Strip:
+    values, picks = strip
+    is_plain = values.dtype.kind in "iub" or values.dtype.char in "fd"
+    if not (is_plain and values.dtype.isnative and values.flags.aligned):
+        values = values.astype(float)
+    return Strip(values, None if picks is None else np.ascontiguousarray(picks, np.int64))
+
+
+def _places(strip: Strip) -> list[tuple[int, ...]]:
+    """Where each column lies, as Numba is slow to take a long list of arrays."""
+    values, picks = strip
+    first, (down, across) = values.ctypes.data, values.strides
+    rest = down, ord(values.dtype.kind), values.itemsize, 0 if picks is None else picks.ctypes.data
+    return [(first + column * across, *rest) for column in range(values.shape[1])]
+
+
+@intrinsic
+def _load(typing: Any, address: Any, type_: Any) -> Any:
+    """The number of this NumPy type at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_data_type(signature.return_type).as_pointer()
+        return builder.load(builder.inttoptr(arguments[0], pointer))
+
+    return type_.instance_type(address, type_), emit
+
+
+@compiled
+def _number(at: int, kind: int, size: int) -> float:
+    if kind == FLOAT:
+        return _load(at, np.float64) if size == 8 else _load(at, np.float32)
+    if size == 8:
+        return float(_load(at, np.int64)) if kind == SIGNED else float(_load(at, np.uint64))
+    if size == 4:
+        return float(_load(at, np.int32) if kind == SIGNED else _load(at, np.uint32))
+    if size == 2:
+        return float(_load(at, np.int16) if kind == SIGNED else _load(at, np.uint16))
+    return float(_load(at, np.int8) if kind == SIGNED else _load(at, np.uint8))
+
+
+@compiled
+def _row(picks: int, number: int) -> int:
+    return _load(picks + 8 * number, np.int64) if picks else number
+
+
+@compiled
+def _fill(tile: Floats, start: int, stop: int, places: Ints, shift: Floats, roots: Floats) -> None:
+    rows = range(stop - start)
+    for i in rows:
+        tile[0, i] = 1.0
+    for j in range(len(places)):
+        first, stride, kind = places[j, 0], places[j, 1], places[j, 2]
+        size, picks, typical = places[j, 3], places[j, 4], shift[j]
+        # The same loop three times, so that the compiler can make the usual cases quick.
+        if kind == FLOAT and size == stride == 8 and not picks:
+            for i in rows:
+                tile[1 + j, i] = _number(first + 8 * (start + i), kind, size) - typical
+        elif kind == FLOAT:
+            for i in rows:
+                at = first + stride * _row(picks, start + i)
+                tile[1 + j, i] = _number(at, kind, size) - typical
+        else:
+            for i in rows:
+                at = first + stride * _row(picks, start + i)
+                tile[1 + j, i] = _number(at, kind, size) - typical
+    if len(roots):
+        for j in range(1 + len(places)):
+            for i in rows:
+                tile[j, i] *= roots[uintp(start + i)]  # a signed index would not vectorise
+
+
+@vectorised
+def _multiply(products: Floats, left: Floats, right: Floats, n_rows: int, is_half: bool) -> None:
+    """Add `left @ right.T`, or with `is_half` at least its lower triangle."""
+    for j in range(0, len(left), GROUP):
+        for k in range(0, j + 1 if is_half else len(right), GROUP):
+            ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
+            for i in range(n_rows):
+                a, b, c = left[j, i], left[j + 1, i], left[j + 2, i]
+                x, y, z = right[k, i], right[k + 1, i], right[k + 2, i]
+                ax, ay, az = ax + a * x, ay + a * y, az + a * z
+                bx, by, bz = bx + b * x, by + b * y, bz + b * z
+                cx, cy, cz = cx + c * x, cy + c * y, cz + c * z
+            for row, sums in enumerate(((ax, ay, az), (bx, by, bz), (cx, cy, cz))):
+                for column in range(GROUP):
+                    products[j + row, k + column] += sums[column]
+
+
+@compiled
+def _sum_products(
+    products: Floats, tile: Floats, n_rows: int, places: Ints, shift: Floats, roots: Floats
+) -> None:
+    for start in range(0, n_rows, tile.shape[1]):
+        stop = min(start + tile.shape[1], n_rows)
+        _fill(tile, start, stop, places, shift, roots)
+        _multiply(products, tile, tile, stop - start, np.True_)
+
+
+@compiled
+def _combine(
+    combined: Floats,
+    products: Floats,
+    recipe: Floats,
+    own: Floats,
+    tile: Floats,
+    places: Ints,
+    shift: Floats,
+    roots: Floats,
+) -> None:
+    for start in range(0, combined.shape[1], tile.shape[1]):
+        stop = min(start + tile.shape[1], combined.shape[1])
+        _fill(tile, start, stop, places, shift, roots)
+        for k in range(len(combined)):
+            for i in range(stop - start):
+                own[k, i] = 0.0
+            for j in range(len(recipe)):
+                share = recipe[j, k]
+                for i in range(stop - start):
+                    own[k, i] += share * tile[j, i]
+            for i in range(stop - start):
+                combined[k, uintp(start + i)] = own[k, i]
+        _multiply(products, own, tile, stop - start, np.False_)
