@@ -17,11 +17,13 @@ N_ROWS, N_COLUMNS = 120, 6
 QR_MULTIPLE = 10
 
 
-@pytest.fixture(autouse=True, params=["householder", "gram"])
+@pytest.fixture(autouse=True, params=["householder", "blas", "loops"])
 def route(request, monkeypatch):
-    """Data this small would always take plain QR, so every test also forces the Gram route."""
-    if request.param == "gram":
+    """Data this small would always take plain QR, so every test also forces the Gram routes."""
+    if request.param != "householder":
         monkeypatch.setattr(kernel, "HOUSEHOLDER_WORK", 0)
+    if request.param == "loops":
+        monkeypatch.setattr("daskselect.data.rows.BULK_VALUES", 0)
     with mpmath.workdps(80):
         yield
 

@@ -100,7 +100,7 @@ class MatrixPanel(Panel):
 
     def rows(self, which: slice | Ints) -> MatrixPanel:
         matrix = self.matrix
-        if isinstance(which, slice) or is_by_row(matrix):
+        if isinstance(which, slice) or is_by_row(matrix) or len(which) < matrix.shape[1]:
             return replace(self, matrix=matrix[which])
         taken = np.empty((len(which), matrix.shape[1]), matrix.dtype, order="F")
         for column, into in zip(matrix.T, taken.T):

@@ -1,0 +1,147 @@
+"""The compiled loops, which take over on large data, against statsmodels."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.model_selection import KFold
+from tabular import assert_agrees, reference
+
+from daskselect import OLS, RFECV, scan
+from daskselect.data import rows
+from daskselect.stats import block, loops
+
+N_ROWS = 6_001
+DTYPES = "f8", "f4", "f2", "g", ">f8", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"
+
+
+@pytest.fixture
+def stripes(monkeypatch):
+    """Treat small data as large, in several stripes, and require that the loops did run."""
+    made, stripe = [], loops.Stripe
+    monkeypatch.setattr(rows, "BULK_VALUES", 0)
+    monkeypatch.setattr(block, "STRIPE_ROWS", 2_500)
+    monkeypatch.setattr(loops, "Stripe", lambda *parts: made.append(1) or stripe(*parts))
+    yield
+    assert made
+
+
+def values(dtype, width, seed=0):
+    """Integers span their type, so that a wrong sign or size shows."""
+    random, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "f":
+        return random.normal(5, 2, (N_ROWS, width)).astype(dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return random.integers(low, high, (N_ROWS, width), dtype, endpoint=True)
+
+
+def target(X):
+    X = np.asarray(X, float)
+    noise = np.random.default_rng(99).normal(size=len(X))
+    return ((X - X.mean(axis=0)) / X.std(axis=0)) @ np.linspace(0.01, 0.05, X.shape[1]) + noise
+
+
+def assert_same_t_values(model, X, y, weights=1.0):
+    X = np.asarray(X, float)
+    expected = reference(X / X.std(axis=0), y, weights)
+    assert_allclose(model.results_.tvalues, expected.tvalues, rtol=1e-9)
+    assert_allclose(model.results_.ssr, expected.ssr, rtol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("layout", ["C", "F", "reversed", "spaced"])
+def test_every_type_and_layout(stripes, dtype, layout):
+    X = values(dtype, 20)
+    X = {"C": X, "F": np.asfortranarray(X), "reversed": X[::-1, ::-1], "spaced": X[:, ::2]}[layout]
+    y = target(X)
+    assert_same_t_values(OLS().fit(X, y), X, y)
+    weights = np.random.default_rng(1).integers(0, 3, N_ROWS)
+    used = weights > 0
+    assert_same_t_values(OLS().fit(X, y, weights), X[used], y[used], weights[used])
+
+
+@pytest.mark.parametrize("width", [9, 10, 11, block.NARROW - 1])
+def test_widths_that_do_and_do_not_fill_the_last_group(stripes, width):
+    X = values("f8", width)
+    assert_agrees(OLS().fit(X, target(X)), reference(X, target(X)))
+
+
+def test_some_columns_of_a_matrix(stripes):
+    X, kept = values("f8", 14), [0, 1, 2, 4, 7, 8, 9, 10, 13]
+    model = OLS().fit(scan(X, target(X), columns=kept))
+    assert_agrees(model, reference(X[:, kept], target(X)))
+
+
+@pytest.mark.parametrize("with_nan", [False, True])
+@pytest.mark.parametrize("n_files", [1, 3])
+def test_rows_with_nulls_are_dropped_and_counted(stripes, tmp_path, with_nan, n_files):
+    types = [each for each in DTYPES if each not in ("g", ">f8")]
+    whole = {each: values(each, 1, seed)[:, 0] for seed, each in enumerate(types)}
+    y = target(pd.DataFrame(whole))
+    holes = {name: np.arange(N_ROWS) % 701 == 300 + number for number, name in enumerate(whole)}
+    holes["f4"] = holes["i8"]  # in the same rows, so that each must be counted
+    columns = {name: pa.array(each, mask=holes[name]) for name, each in whole.items()}
+    if with_nan:
+        for name in ("f8", "f4"):
+            columns[name] = pa.array(np.where(holes[name], np.nan, whole[name]))
+    for number, part in enumerate(np.array_split(np.arange(N_ROWS), n_files)):
+        pq.write_table(pa.table(columns | {"y": y}).take(part), tmp_path / f"{number}.parquet")
+
+    used = ~np.any(list(holes.values()), axis=0)
+    products = scan(tmp_path, "y", missing="drop")
+    assert products.missing_counts == {name: each.sum() for name, each in holes.items()}
+    assert products.n_dropped == N_ROWS - used.sum()
+    assert_same_t_values(OLS().fit(products), pd.DataFrame(whole)[used], y[used])
+    with pytest.raises(ValueError, match=f"Missing values .* in {products.n_dropped} rows"):
+        scan(tmp_path, "y")
+
+
+def test_infinity_raises_even_in_a_row_that_a_null_drops(stripes):
+    X = pd.DataFrame(values("f8", 10)).add_prefix("c").astype("float64[pyarrow]")
+    y = target(X)
+    X.iloc[5_000, 0] = None
+    assert scan(X, y, missing="drop").n_dropped == 1
+    X.iloc[5_000, 1] = np.inf
+    with pytest.raises(ValueError, match="'c1' contains infinity"):
+        scan(X, y, missing="drop")
+
+
+@pytest.mark.parametrize("container", [np.ascontiguousarray, np.asfortranarray, pd.DataFrame])
+def test_folds_score_as_refits_do(stripes, container):
+    X = values("f8", 16)
+    y, folds = target(X), KFold(4, shuffle=True, random_state=0)
+    results = RFECV(cv=folds).fit(container(X), y).cv_results_
+    for fold, (train, test) in enumerate(folds.split(X)):
+        params = reference(X[train], y[train]).params
+        errors = y[test] - params[0] - X[test] @ params[1:]
+        expected = 1 - np.mean(errors**2) / y[test].var()
+        assert_allclose(results[f"split{fold}_test_score"][-1], expected, rtol=1e-9)
+
+
+def test_levels_products_and_aliased_columns(stripes):
+    X = pd.DataFrame(values("f8", 8), columns=list("abcdefgh"))
+    y, towns = target(X), np.random.default_rng(2).choice(["Ash", "Elm", "Oak"], N_ROWS)
+    rows = X.assign(town=towns, total=X["a"] + X["b"], copy=X["c"])
+    model = OLS().fit(scan(rows, y, interactions=[("d", "e")]))
+    assert model.aliased_ == ["total", "copy"]
+    assert_agrees(model, reference(X.assign(town=towns, de=X["d"] * X["e"]), y))
+
+
+def test_only_large_data_loads_the_loops_and_no_cache_folder_is_needed():
+    code = f"""
+import sys, numpy as np, daskselect
+X = np.random.default_rng(0).integers(-9, 9, ({rows.BULK_VALUES} // 16, 16), np.int8)
+daskselect.scan(X[:100_000], X[:100_000, 0] > 0)
+assert "daskselect.stats.loops" not in sys.modules
+import numba.core.caching
+numba.core.caching.CacheImpl._locator_classes = []  # as if no folder could be written
+products = daskselect.scan(X, X[:, 0] > 0)
+assert sys.modules["daskselect.stats.loops"]._sum_products.stats.cache_path is None
+np.testing.assert_allclose(products.xtx, X.T.astype(float) @ X.astype(float), atol=1e-6)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
