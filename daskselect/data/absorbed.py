@@ -17,9 +17,9 @@ from scipy.sparse import csc_array
 
 from ..stats import lapack
 from ..stats.block import Block, cuts
-from ..stats.factor import Factor, column_norms, square
+from ..stats.factor import Factor, square
 from ..stats.kernel import factorize, require_finite, require_usable
-from ..stats.lapack import Floats, Ints
+from ..stats.lapack import Floats, Ints, column_norms
 from ..stats.panel import Panel
 from ..stats.products import CrossProducts, Part, Settings
 from ..stats.terms import Term, places_among

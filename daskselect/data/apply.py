@@ -125,7 +125,7 @@ def restore_columns(X: Any, taken: Sequence[str], names: Sequence[Any]) -> Any:
 
 def _predict_rows(layout: Layout, function: Callable[[Layout, Table], Floats], X: Any) -> Floats:
     table = to_table(X, layout.inputs)
-    step = max(1, MAX_TASK_BYTES // (8 * (1 + len(layout.terms))))
+    step = max(1, MAX_TASK_BYTES // (8 * (1 + sum(len(term.cells) for term in layout.terms))))
     pieces = (function(layout, table.rows(slice(*cut))) for cut in cuts(table.n_rows, step))
     return np.concatenate([np.empty(0), *pieces])
 

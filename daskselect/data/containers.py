@@ -107,10 +107,13 @@ def to_table(X: Any, names: Collection[str] | None = None) -> Table:
 
 
 def _frame_panels(frame: pd.DataFrame, names: Collection[str] | None) -> list[NamedPanel]:
+    own = column_names(frame)
+    wanted = set(own if names is None else names)
+    if wanted and (matrix := _as_one_matrix(frame)) is not None:
+        return [MatrixPanel(own, matrix)]
     arrow, sparse, strided = {}, {}, {}
-    wanted = None if names is None else set(names)
-    for position, (name, (_, column)) in enumerate(zip(column_names(frame), frame.items())):
-        if wanted is not None and name not in wanted:
+    for position, (name, (_, column)) in enumerate(zip(own, frame.items())):
+        if name not in wanted:
             continue
         values = _values(column)
         if isinstance(values, pd.arrays.SparseArray) and values.fill_value == 0:
@@ -126,6 +129,15 @@ def _frame_panels(frame: pd.DataFrame, names: Collection[str] | None) -> list[Na
         matrix = frame.iloc[:, list(strided.values())].to_numpy()
         panels.append(MatrixPanel(list(strided), matrix))
     return panels
+
+
+def _as_one_matrix(frame: pd.DataFrame) -> np.ndarray | None:
+    """The frame's own memory, if that is a single matrix of numbers."""
+    dtype, *others = set(frame.dtypes.tolist())
+    if others or not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
+        return None
+    head = frame.iloc[:1]  # two copies of it would lie apart
+    return frame.to_numpy() if np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
 
 
 def _values(column: pd.Series) -> Any:

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 import fnmatch
 import os
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 from fsspec.core import has_magic
@@ -15,10 +15,14 @@ from fsspec.core import has_magic
 def list_local(path: str, is_pattern: bool) -> dict[str, int]:
     """The size of each file in a folder, or that a pattern matches or has in a matching folder."""
     tops = _matches(path) if is_pattern else [Path(path)] if Path(path).is_dir() else []
-    found = sorted({each for top in tops for each in _tree(top) if not each.is_dir()})
-    real = cache(Path.resolve)
-    found.sort(key=lambda file: real(file.parent) == file.parent)  # so that real folders win
-    once = {real(file.parent) / file.name: file for file in found}  # a link must not double rows
+    found: dict[Path, set[str]] = defaultdict(set)
+    for top in tops:
+        for folder, names in _tree(top) if top.is_dir() else [(top.parent, [top.name])]:
+            found[folder].update(names)
+    once: dict[tuple[Path, str], Path] = {}  # a linked folder must not double rows; real ones win
+    for folder in sorted(found, key=lambda folder: (folder.resolve() == folder, folder)):
+        real = folder.resolve()
+        once |= {(real, name): folder / name for name in found[folder]}
     return {file.as_posix(): file.stat().st_size for file in once.values()}
 
 
@@ -27,17 +31,19 @@ def _matches(pattern: str) -> Iterator[Path]:
     folders = _matches(parent) if has_magic(parent) else [Path(parent + "/")]
     for folder in filter(Path.is_dir, folders):
         if last == "**":
-            yield from _tree(folder)
+            yield from (each for each, _ in _tree(folder))
         else:
-            yield from (each for each in _children(folder) if fnmatch.fnmatch(each.name, last))
+            yield from (folder / e.name for e in _entries(folder) if fnmatch.fnmatch(e.name, last))
 
 
-def _tree(path: Path) -> Iterator[Path]:
-    yield path
-    for child in _children(path) if path.is_dir() else ():
-        yield from _tree(child)
+def _tree(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """This folder and each one below it, with the names of its files."""
+    entries = _entries(folder)
+    yield folder, [entry.name for entry in entries if not entry.is_dir()]
+    for entry in filter(os.DirEntry.is_dir, entries):
+        yield from _tree(folder / entry.name)
 
 
-def _children(folder: Path) -> list[Path]:
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return [folder / entry.name for entry in entries if not entry.name.startswith(".")]
+        return [entry for entry in entries if not entry.name.startswith(".")]

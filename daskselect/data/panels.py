@@ -18,7 +18,7 @@ from ..stats.panel import Panel, Strip, is_by_row
 from .kinds import Kind, kind_of_arrow
 from .roles import shown
 
-FEW_ROWS = 10_000  # these are taken more quickly than a call can be made for each column
+FEW_ROWS = 1_000  # these are taken more quickly than a call can be made for each column
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class MatrixPanel(Panel):
 
     def rows(self, which: slice | Ints) -> MatrixPanel:
         matrix = self.matrix
-        if isinstance(which, slice) or is_by_row(matrix) or len(which) < matrix.shape[1]:
+        if isinstance(which, slice) or is_by_row(matrix) or len(which) < FEW_ROWS:
             return replace(self, matrix=matrix[which])
         taken = np.empty((len(which), matrix.shape[1]), matrix.dtype, order="F")
         for column, into in zip(matrix.T, taken.T):

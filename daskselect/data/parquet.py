@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 from urllib.parse import unquote
 
@@ -137,7 +138,9 @@ def _read_shares(request: _Request, shares: Sequence[_Share]) -> Iterator[pa.Tab
 
 
 def _read_share(request: _Request, share: _Share, source: pa.NativeFile) -> Iterator[pa.Table]:
-    metadata = pq.read_metadata(source)
+    is_local = isinstance(share.file.fs, LocalFileSystem)
+    reader = _reader_of(source, is_streamed=is_local)
+    metadata = reader.metadata
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     _require_rows(sum(sizes), metadata.num_rows)
     if not metadata.num_rows:
@@ -150,16 +153,8 @@ def _read_share(request: _Request, share: _Share, source: pa.NativeFile) -> Iter
     text = _check_columns(request, stored, columns, share.file)
     chunk_bytes = max(MAX_TASK_BYTES, efficient_bytes(len(names)))
     is_huge = max(metadata.row_group(group).total_byte_size for group in groups) > 2 * chunk_bytes
-    is_local = isinstance(share.file.fs, LocalFileSystem)
-    is_streamed = is_huge or is_local
-    reader = pq.ParquetFile(
-        source,
-        metadata=metadata,
-        read_dictionary=text,
-        buffer_size=STREAM_BUFFER_BYTES if is_streamed else 0,
-        pre_buffer=not is_streamed,
-        page_checksum_verification=True,
-    )
+    if text or (is_huge and not is_local):
+        reader = _reader_of(source, is_huge or is_local, metadata=metadata, read_dictionary=text)
     expected, n_read = sum(sizes[group] for group in groups), 0
     if expected > (max_rows := chunk_bytes // (8 * len(names))):
         tables = map(pa.table, reader.iter_batches(max_rows, groups, columns, use_threads=False))
@@ -174,6 +169,16 @@ def _read_share(request: _Request, share: _Share, source: pa.NativeFile) -> Iter
         yield table.select(names) if share.keys else table
         del table  # or it would stay in memory while the next one is read
     _require_rows(n_read, expected)
+
+
+def _reader_of(source: pa.NativeFile, is_streamed: bool, **options: Any) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        source,
+        buffer_size=STREAM_BUFFER_BYTES if is_streamed else 0,
+        pre_buffer=not is_streamed,
+        page_checksum_verification=True,
+        **options,
+    )
 
 
 def _read_whole(
@@ -241,8 +246,10 @@ def _conflict(found: pa.DataType, expected: pa.DataType) -> bool:
 
 
 def _row_groups(sizes: list[int], share: _Share, filters: Filters | None, source: Any) -> list[int]:
-    owners = (np.cumsum(sizes) - sizes) * share.n_shares // sum(sizes)
-    groups = np.flatnonzero(owners == share.number).tolist()
+    starts, total = accumulate(sizes[:-1], initial=0), sum(sizes)
+    groups = [
+        n for n, start in enumerate(starts) if start * share.n_shares // total == share.number
+    ]
     usable = filters and filters.loosened(
         lambda condition: condition[0] not in share.keys and _suits_statistics(condition)
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -38,11 +39,14 @@ def robust_scatter(
     Scores are taken on the orthonormalised columns, so bad scaling costs no digits.
     """
     origin = problem.origin[np.append(fit.columns, -1)]
-    root = fit.covariance_root.copy()
-    if problem.coding.intercept:
-        root[0, 1:] = 0.0  # the rows are centred first
+    n_ones = int(problem.coding.intercept)
+    # From the ones, the centred columns and the target to orthonormal columns and the residual.
+    recipe = np.zeros((1 + len(origin), len(fit.params) + 1))
+    recipe[1:-1, :-1] = fit.covariance_root[n_ones:]
+    recipe[0, :n_ones] = problem.rows.weight**-0.5
+    recipe[1:, -1] = np.append(-fit.coef, 1.0)
     layout = Layout.of(problem.coding, fit.columns)
-    scores = partial(_scores, layout, rows.plan.target, origin, root, fit.coef)
+    scores = partial(_scores, layout, rows.plan.target, origin, recipe)
     adjustment = fit.n / fit.df_resid if fit.df_resid > 0 else np.nan
     if clusters is None:
         scatter, _ = rows.reduce(partial(_scatter, scores, LEVERAGE_POWERS[cov_type]))
@@ -57,37 +61,45 @@ def _scores(
     layout: Layout,
     target: str,
     origin: Floats,
-    root: Floats,
-    coef: Floats,
+    recipe: Floats,
     table: Table,
     weights: Floats | None,
-) -> tuple[Floats, Floats]:
-    """The weighted rows on the orthonormalised columns, and their residuals."""
-    centred = layout.matrix(table, target) - origin
-    residuals = centred[:, -1] - centred[:, :-1] @ coef
-    n_ones = len(root) - len(coef)
-    coordinates = centred[:, :-1] @ root[n_ones:] + root[:n_ones].sum(axis=0)
-    roots = np.ones(table.n_rows) if weights is None else np.sqrt(weights)
-    return coordinates * roots[:, None], residuals * roots
+) -> Iterator[tuple[Floats, Floats]]:
+    """A tile at a time: the weighted rows on the orthonormalised columns, and their residuals."""
+    block = layout.block(table, target, weights=weights)
+    shift, stored = np.empty_like(origin), np.empty_like(recipe)
+    shift[block.order], stored[np.append(0, 1 + block.order)] = origin, recipe
+    stored[0] -= shift[block.n_dense :] @ stored[1 + block.n_dense :]  # tiles shift only the dense
+    for tile in block.tiles(shift, len(recipe)):
+        combined = tile.times(stored)
+        yield combined[:, :-1], combined[:, -1]
 
 
 def _scatter(
     scores: partial, power: float, part: Part, table: Table, weights: Floats | None
 ) -> Floats:
-    coordinates, residuals = scores(table, weights)
-    if power:
-        leverage = np.einsum("ij,ij->i", coordinates, coordinates)
-        residuals /= np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.inf) ** power
-    coordinates *= residuals[:, None]
-    return coordinates.T @ coordinates
+    scatter = 0.0
+    for coordinates, residuals in scores(table, weights):
+        if power:
+            leverage = np.einsum("ij,ij->i", coordinates, coordinates)
+            residuals /= np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.inf) ** power
+        coordinates *= residuals[:, None]
+        scatter += coordinates.T @ coordinates
+    return np.asarray(scatter)
 
 
 def _cluster_scores(
     scores: partial, name: str, part: Part, table: Table, weights: Floats | None
 ) -> _ClusterScores:
-    coordinates, residuals = scores(table, weights)
     levels = Levels.of(table, name, limited=False)
     if None in levels.labels:
         raise ValueError("Some rows have no cluster. Give each row one, or filter those rows out.")
-    members = csr_array((residuals, levels.codes, np.arange(table.n_rows + 1)))
-    return _ClusterScores(pd.DataFrame(members.T @ coordinates, index=levels.labels))
+    sums, start = None, 0
+    for coordinates, residuals in scores(table, weights):
+        present, codes = np.unique(
+            levels.codes[start : start + len(residuals)], return_inverse=True
+        )
+        sums = np.zeros((len(levels.labels), coordinates.shape[1])) if sums is None else sums
+        sums[present] += csr_array((residuals, codes, np.arange(len(codes) + 1))).T @ coordinates
+        start += len(codes)
+    return _ClusterScores(pd.DataFrame(sums, index=levels.labels))

@@ -11,6 +11,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 from dask.sizeof import sizeof
 
+from ..stats.block import NARROW
 from ..stats.kernel import UnusableValueError
 from ..stats.lapack import Floats
 from ..stats.products import CrossProducts, Part
@@ -123,10 +124,10 @@ def no_rows_error(plan: Plan, gaps: Gaps) -> NoRowsError:
 def _tally_partition(
     plan: Plan, measure: Measure[Result], count: int, number: int, tables: Iterable[Table]
 ) -> Tally[Result]:
-    tally = Tally[Result]()
+    tally, width = Tally[Result](), len(plan.terms)
     with one_blas_thread():
         for position, table in enumerate(tables):
-            if count * table.n_rows * len(plan.terms) >= BULK_VALUES:
+            if width < NARROW and count * table.n_rows * width >= BULK_VALUES:
                 table = replace(table, is_bulk=True)
             table = plan.filters.apply(table) if plan.filters and table.n_rows else table
             if table.n_rows:

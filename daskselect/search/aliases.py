@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..stats.factor import column_norms
+from ..stats.lapack import column_norms
 from ..stats.problem import Problem
 from .moves import Step
 from .shrinking import DEPENDENCY_RANK, Shrinking

@@ -8,8 +8,7 @@ import numpy as np
 
 from ..stats import lapack
 from ..stats.basis import Basis
-from ..stats.factor import column_norms
-from ..stats.lapack import Floats, Ints
+from ..stats.lapack import Floats, Ints, column_norms
 from ..stats.problem import Problem
 from .moves import Model, Moves
 from .projection import MAX_SHRINKAGE, Projection, orthonormal_rows

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..stats import criteria, lapack
-from ..stats.factor import column_norms
-from ..stats.lapack import Floats, Ints
+from ..stats.lapack import Floats, Ints, column_norms
 from ..stats.problem import Problem
 from .moves import first_least
 

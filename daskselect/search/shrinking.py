@@ -9,8 +9,8 @@ from scipy.linalg import null_space
 
 from ..stats import lapack
 from ..stats.basis import Basis
-from ..stats.factor import column_norms, select_columns
-from ..stats.lapack import Floats, Ints
+from ..stats.factor import select_columns
+from ..stats.lapack import Floats, Ints, column_norms
 from ..stats.problem import Problem
 from .moves import Model, Moves
 from .projection import Projection, orthonormal_rows

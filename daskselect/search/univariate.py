@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..stats.factor import column_norms
 from ..stats.ftest import log_p_value
-from ..stats.lapack import Ints
+from ..stats.lapack import Ints, column_norms
 from ..stats.marginals import SimpleTests
 from ..stats.problem import Problem
 

@@ -40,11 +40,13 @@ class Tile:
 
     def combine(self, recipe: Floats) -> tuple[Floats, Floats]:
         """The rows times `recipe`, and the products of that with every column."""
-        split = self.dense.shape[1]
-        combined = self.dense @ recipe[:split]
-        if self.sparse is not None:
-            combined += self.sparse @ recipe[split:]
+        combined = self.times(recipe)
         return combined, self.transposed_times(combined)
+
+    def times(self, matrix: Floats) -> Floats:
+        split = self.dense.shape[1]
+        product = (matrix[:split].T @ self.dense.T).T  # column-major, for work on whole columns
+        return product if self.sparse is None else product + self.sparse @ matrix[split:]
 
     def transposed_times(self, matrix: Floats) -> Floats:
         product = (matrix.T @ self.dense).T
@@ -73,8 +75,7 @@ class Block:
 
     @cached_property
     def tile_rows(self) -> int:
-        least, most = (size // (8 * (1 + self.n_dense)) for size in TILE_BYTES)
-        return min(self.n_rows, max(TILE_ROWS, least), max(64, most))
+        return min(self.n_rows, _height_for(self.n_dense))
 
     @cached_property
     def shift(self) -> Floats:
@@ -106,13 +107,17 @@ class Block:
                 product[start:stop] += panel.read(start, stop) @ own
         return product
 
-    def tiles(self, shift: Floats | None = None) -> Iterator[Tile]:
-        """Yield the rows less `shift` (by default their own). Each tile overwrites the last."""
+    def tiles(self, shift: Floats | None = None, width: int = 0) -> Iterator[Tile]:
+        """Yield the rows less `shift` (by default their own). Each tile overwrites the last.
+
+        `width` is that of any dense matrix that the caller will make of each.
+        """
+        height = min(self.tile_rows, _height_for(width))
         shift = self.shift if shift is None else shift
         widest = max(self.panels, key=lambda panel: panel.width, default=None)
         by_row = widest is None or is_by_row(widest.read(0, 2))
-        buffer = np.ones((self.tile_rows, 1 + self.n_dense), order="C" if by_row else "F")
-        for start, stop in cuts(self.n_rows, self.tile_rows):
+        buffer = np.ones((height, 1 + self.n_dense), order="C" if by_row else "F")
+        for start, stop in cuts(self.n_rows, height):
             dense, first = buffer[: stop - start], 0
             for panel in self.panels:
                 last = first + panel.width
@@ -129,7 +134,7 @@ class Block:
             yield Tile(dense, sparse)
 
     def batches(self) -> Iterator[Tile | Stripe]:
-        """Tiles, or where compiled loops are quicker, stripes.
+        """Tiles or, where compiled loops are quicker, stripes.
 
         With few columns, copying them to a tile and BLAS's own repacking outweigh the products.
         """
@@ -139,7 +144,7 @@ class Block:
         from .loops import Stripe
 
         made = sum(panel.width for panel in self.panels if not panel.is_stored)
-        step = min(STRIPE_ROWS, max(TILE_ROWS, TILE_BYTES[0] // (1 + 8 * made)))
+        step = min(STRIPE_ROWS, max(self.tile_rows, TILE_BYTES[0] // (1 + 8 * made)))
         for start, stop in cuts(self.n_rows, step):
             strips = [strip for panel in self.panels for strip in panel.strips(start, stop)]
             yield Stripe(stop - start, strips, self.shift, self._roots(start, stop))
@@ -151,3 +156,8 @@ class Block:
 def cuts(n_rows: int, step: int) -> list[tuple[int, int]]:
     """The start and stop of each run of `step` rows."""
     return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def _height_for(width: int) -> int:
+    least, most = (size // (8 * (1 + width)) for size in TILE_BYTES)
+    return min(max(TILE_ROWS, least), max(64, most))

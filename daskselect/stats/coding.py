@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .factor import Factor, column_norms
-from .lapack import Floats, Ints
+from .factor import Factor
+from .lapack import Floats, Ints, column_norms
 from .terms import Cell, Level, Term, join, spans
 
 

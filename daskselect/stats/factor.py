@@ -121,7 +121,3 @@ def select_columns(factor: Floats, columns: Ints) -> Floats:
     kept = square(chosen.compress(is_own[:n_rows], axis=1).T)
     lapack.absorb(kept, chosen.compress(~is_own[:n_rows], axis=1).T)
     return kept
-
-
-def column_norms(matrix: Floats) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 from . import extended, lapack
 from .block import Block
-from .factor import Factor, column_norms
-from .lapack import Floats, Ints
+from .factor import Factor
+from .lapack import Floats, Ints, column_norms
 
 EPSILON = float(np.finfo(float).eps)
 LEAST_EIGENVALUE = 5e-5  # Cholesky's relative error is a few EPSILON over this: 1e-11
@@ -133,7 +133,7 @@ def _with_weak_columns(
 def _measure_residuals(block: Block, recipe: Floats) -> tuple[Floats, Floats]:
     """The factor of `rows @ recipe`, and its products with every stored column."""
     factor, overlap = np.zeros((recipe.shape[1],) * 2, order="F"), np.zeros_like(recipe)
-    for batch in block.batches() if len(factor) <= FEW_WEAK else block.tiles():
+    for batch in block.batches() if len(factor) <= FEW_WEAK else block.tiles(width=len(factor)):
         residuals, products = batch.combine(recipe)
         overlap += products
         lapack.absorb(factor, np.asfortranarray(residuals))

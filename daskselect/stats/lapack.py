@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,12 +74,22 @@ def cholesky(gram: Floats) -> tuple[Floats, float]:
 
 def _least_eigenvalue(factor: Floats) -> float:
     """By inverse iteration. LAPACK's own estimate, in the 1-norm, is far too low for wide data."""
-    probes = np.random.default_rng(0).standard_normal((len(factor), _PROBES))
+    probes = np.array(_random_probes(len(factor)), order="F")
     with np.errstate(all="ignore"):
         for _ in range(_ITERATIONS):
-            probes /= np.linalg.norm(probes, axis=0)
-            probes = solve(factor, solve(factor, probes, transposed=True))
-        return float(np.nan_to_num(1 / np.linalg.norm(probes, axis=0).max()))
+            probes /= column_norms(probes)
+            _call("dpotrs", b"U", *probes.shape, factor, probes, _output())
+        least = 1 / column_norms(probes).max()
+    return float(least) if least > 0 else 0.0
+
+
+@lru_cache(maxsize=8)
+def _random_probes(size: int) -> Floats:
+    return np.random.default_rng(0).standard_normal((size, _PROBES))
+
+
+def column_norms(matrix: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
 
 
 def large_pivots(gram: Floats, tolerance: float) -> Ints:

@@ -11,8 +11,8 @@ import numpy as np
 
 from .basis import ALIAS_TOLERANCE, Basis
 from .coding import Coding
-from .factor import Factor, column_norms, select_columns
-from .lapack import Floats, Ints
+from .factor import Factor, select_columns
+from .lapack import Floats, Ints, column_norms
 
 
 @dataclass(frozen=True, eq=False)
