@@ -3,6 +3,8 @@
 The default shape is none of those that the speed targets use.
 """
 
+import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,6 +18,7 @@ import dask.array as da
 import dask.dataframe as dd
 import matplotlib
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -70,7 +73,7 @@ def inputs(table: pa.Table, folder: Path) -> Iterator[Door]:
 
     yield on_disk("zstd", 8, compression="zstd")
     yield on_disk("one file", 1, row_group_size=100_000)
-    yield on_disk("5,000 files", 5_000)
+    yield on_disk(f"{min(5_000, len(y) // 100):,} files", min(5_000, len(y) // 100))
     labels = pa.array(np.random.default_rng(0).choice(list("abcdefgh"), len(y))).dictionary_encode()
     yield on_disk("with a dictionary column", 8, table.append_column("label", labels))
     pa.csv.write_csv(table, path := folder / "rows.csv")
@@ -90,8 +93,8 @@ def estimators(table: pa.Table, folder: Path) -> Iterator[Door]:
     for estimator in (
         *(ds.OLS(), ds.OLS(cov_type="HC3"), ds.BackwardElimination(), ds.ForwardSelection()),
         *(ds.StepwiseSelection(criterion="aic"), ds.RFE(), ds.RFECV(), ds.ElbowSweep()),
-        *(ds.RFECV(scoring="neg_mean_absolute_error"), ds.BestSubset(), ds.LassoSelection()),
-        *(ds.UnivariateSelection(), ds.VIFElimination()),
+        *(ds.RFECV(scoring="neg_mean_absolute_error"), ds.LassoSelection()),
+        *(ds.BestSubset(max_time=5), ds.UnivariateSelection(), ds.VIFElimination()),
     ):
         yield f"`{estimator!r}` (floor: `scan`)", partial(estimator.fit, frame, "y"), the_pass
     yield "`feature_r2` (floor: `scan`)", partial(ds.feature_r2, frame, "y"), the_pass
@@ -106,8 +109,59 @@ def estimators(table: pa.Table, folder: Path) -> Iterator[Door]:
             partial(fitted.predict, rows),
             product,
         )
+    lazy = dd.from_pandas(frame.iloc[:, :-1], 16).persist()
+    chosen = fitted.selected_
+    yield (
+        "`transform`, Dask frame (floor: indexing)",
+        lambda: fitted.transform(lazy).compute(),
+        lambda: lazy[chosen].compute(),
+    )
+    yield (
+        "`predict`, Dask frame (floor: indexing, product)",
+        lambda: fitted.predict(lazy).compute(),
+        lambda: (lazy[chosen].to_dask_array() @ fitted.coef_).compute(),
+    )
     yield "`plot` (floor: `scan`)", lambda: fitted.plot().figure.canvas.draw(), the_pass
     yield "`report` (floor: `scan`)", partial(fitted.report, folder / "report.html"), the_pass
+
+
+def command(table: pa.Table, folder: Path) -> Iterator[Door]:
+    """A fresh process each time, against one that only imports the libraries and reads the file."""
+    run = partial(subprocess.run, check=True, capture_output=True)
+    for path, read in (
+        (folder / "one file" / "0000.parquet", "parquet.read_table"),
+        (folder / "rows.csv", "csv.read_csv"),
+    ):
+        imports = "import dask, sklearn.feature_selection; from pyarrow import csv, parquet"
+        yield (
+            f"the command, {path.suffix} (floor: imports, reading)",
+            partial(run, [sys.executable, "-m", "daskselect", "select", path, "--target", "y"]),
+            partial(run, [sys.executable, "-c", f"{imports}; {read}({str(path)!r})"]),
+        )
+
+
+def growth(table: pa.Table, folder: Path) -> Iterator[Door]:
+    """Ten times as much of one thing, against the usual amount of it."""
+    frame, random = table.to_pandas(), np.random.default_rng(0)
+
+    def partitioned(count: int) -> Any:
+        return dd.from_pandas(frame, count).persist()
+
+    def with_levels(*counts: int) -> Any:
+        labels = (pd.Categorical(random.integers(0, count, len(frame))) for count in counts)
+        return frame.assign(**dict(zip("ab", labels)))
+
+    usual = partitioned(16)
+    for name, more, less in (
+        ("rows", dd.concat([usual] * 10), usual),
+        ("partitions: 160", partitioned(160), usual),
+        ("partitions: 1,600", partitioned(1_600), partitioned(160)),
+        ("levels: 300", with_levels(300), with_levels(30)),
+        ("levels: 3,000", with_levels(3_000), with_levels(300)),
+        ("levels of two columns: 600 each", with_levels(600, 600), with_levels(60, 60)),
+    ):
+        fit = ds.BackwardElimination().fit
+        yield f"10 × {name} (floor: a tenth)", partial(fit, more, "y"), partial(fit, less, "y")
 
 
 @click.command()
@@ -125,7 +179,7 @@ def main(n_rows: int, n_columns: int, cluster: bool) -> None:
     ):
         print_row(["Work", "Seconds", "Floor", "Ratio"])
         print_row(["---"] * 4)
-        for doors in (inputs, estimators):
+        for doors in (inputs, estimators, command, growth):
             for name, work, floor in doors(table, Path(folder)):
                 ours, least = (timed.seconds for timed in race(work, floor, rounds=3))
                 print_row([name, f"{ours:.3g}", f"{least:.3g}", f"{ours / least:.2f} ×"])
