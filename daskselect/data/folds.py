@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,8 @@ from ..stats.products import HOLDOUT, Part
 from .levels import Levels
 from .roles import SPLIT
 from .table import Table
+
+HELD_OUT, UNUSED = -1, -2  # in the place of a fold's number
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,48 +35,51 @@ class Dealer:
         folds = max(self.n_folds, 1) if self.patterns is None else 1 + 2 * self.n_folds
         return folds + bool(self.holdout)
 
-    def draw(self, table: Table, position: tuple[int, int]) -> Ints | None:
-        """Each row's fold or pattern, or -1 for the holdout. The same `position` repeats it."""
+    def draw(self, table: Table, position: tuple[int, int]) -> np.ndarray | None:
+        """Each row's fold or pattern, or `HELD_OUT`. The same `position` repeats it."""
         if not self.n_folds and not self.holdout:
             return None
-        n_folds = max(self.n_folds, 1)
+        n_folds, holdout = max(self.n_folds, 1), self.holdout or 0.0
+        small = np.min_scalar_type(-n_folds - 2)  # NumPy radix-sorts such numbers
         if self.groups is not None:
             hashes = _hash_groups(table, self.groups, self.seed)
-            lots, folds = (hashes >> np.uint64(11)) / 2.0**53, (hashes % n_folds).astype(np.intp)
+            is_held = (hashes >> np.uint64(11)) / 2.0**53 < holdout
+            drawn = np.where(is_held, HELD_OUT, (hashes % n_folds).astype(small))
         else:
             # Dealing a shuffled pack, from a random start, keeps even tiny chunks balanced.
             random = np.random.default_rng([self.seed, *position])
-            ranks = random.permutation(table.n_rows)
-            lots = (ranks + random.random()) / table.n_rows
-            folds = (ranks + random.integers(n_folds)) % n_folds
+            ranks, n_held = (
+                random.permutation(table.n_rows),
+                holdout * table.n_rows - random.random(),
+            )
+            round_ = np.roll(np.arange(n_folds, dtype=small), -random.integers(n_folds))
+            pack = np.tile(round_, table.n_rows // n_folds + 1)
+            pack[: math.ceil(n_held)] = HELD_OUT
+            drawn = pack.take(ranks)
         if self.from_splitter:
-            folds = table.floats(SPLIT).astype(np.intp)
-        return np.where(lots < (self.holdout or 0.0), -1, folds)
+            return np.where(drawn < 0, HELD_OUT, table.floats(SPLIT).astype(np.intp))
+        return drawn
 
     def deal(
-        self, table: Table, drawn: Ints | None, is_used: np.ndarray | None
+        self, table: Table, drawn: np.ndarray | None, is_used: np.ndarray | None
     ) -> Iterator[tuple[Part, Table]]:
         """The used rows of each part that has any."""
         if drawn is None:
             yield ("fold", 0), table if is_used is None else table.where(is_used)
             return
-        rows = np.arange(table.n_rows) if is_used is None else np.flatnonzero(is_used)
-        drawn = drawn[rows]
+        drawn = drawn if is_used is None else np.where(is_used, drawn, UNUSED)
         folds = drawn if self.patterns is None else np.minimum(drawn, 0)
-        small = folds.astype(np.min_scalar_type(-self.n_folds - 1))  # NumPy radix-sorts these
-        dealt, start = table.rows(rows[np.argsort(small, kind="stable")]), 0
-        for fold, count in enumerate(np.bincount(folds + 1).tolist(), -1):
-            if count:
-                yield (
-                    HOLDOUT if fold < 0 else ("fold", fold),
-                    dealt.rows(slice(start, start + count)),
-                )
-            start += count
+        order = np.argsort(folds, kind="stable")
+        edges = folds.searchsorted(np.arange(-1, self.n_folds + 2, dtype=folds.dtype), sorter=order)
+        dealt = table.rows(order[edges[0] :])
+        for fold, (start, stop) in enumerate(pairwise((edges - edges[0]).tolist()), -1):
+            if stop > start:
+                yield HOLDOUT if fold < 0 else ("fold", fold), dealt.rows(slice(start, stop))
         if self.patterns is not None:
-            rows, drawn = rows[drawn >= 0], drawn[drawn >= 0]
+            rows = np.flatnonzero(drawn >= 0)
             for fold in range(self.n_folds):
                 for side, kind in enumerate(("train", "test")):
-                    yield (kind, fold), table.rows(rows[self.patterns[drawn, fold, side]])
+                    yield (kind, fold), table.rows(rows[self.patterns[drawn[rows], fold, side]])
 
 
 def apply_splitter(

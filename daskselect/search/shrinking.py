@@ -135,6 +135,11 @@ class Shrinking(Model):
                 if covered.size:
                     own = null_space((covered / column_norms(covered)).T, DEPENDENCY_RANK).T @ own
             self._df[term] = len(own)
-            vectors[rows][: len(own)] = orthonormal_rows(own)
+            if 2 * len(own) > len(vectors) and not self._is_entangled[term]:
+                # A term with most of the columns: its directions are all that the rest lack.
+                rest = np.delete(basis.factor, rows, axis=1)
+                vectors[rows] = np.linalg.qr(rest, "complete")[0][:, rest.shape[1] :].T
+            else:
+                vectors[rows][: len(own)] = orthonormal_rows(own)
             is_used[rows][len(own) :] = False
         return vectors if is_used.all() else vectors[is_used]
