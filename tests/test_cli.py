@@ -531,3 +531,9 @@ def test_reference_refusals(refusal, shared):
     assert "line 34" in refusal("select -t mpg", shared / "as_saved/auto-mpg_ragged.csv")
     message = refusal("select -t CO(GT) --na-values -200", shared / "as_saved/AirQualityUCI.csv")
     assert "with --exclude 'NMHC(GT)', or" in message
+
+
+def test_a_column_that_is_named_but_no_feature_is_not_called_unknown(refusal, tmp_path):
+    (path := tmp_path / "small.csv").write_text("a,b,c,y\n1,2,3,4\n2,1,5,3\n4,4,1,1\n")
+    assert "'a' is not one of the features" in refusal("select -t y -x a --interactions a:b", path)
+    assert "'y' cannot be a feature too" in refusal("select -t y --keep y", path)

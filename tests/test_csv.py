@@ -14,6 +14,7 @@ import statsmodels.api as sm
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from daskselect import OLS
 from daskselect.data.files import File, find_files
 from daskselect.data.text import CsvReader, ReadOptions, blocks, csv_reader, layout, records
 
@@ -427,3 +428,13 @@ def test_real_files_equal_what_python_reads(shared):
 def test_the_real_ragged_file_is_refused_at_its_first_stray_field(shared):
     with pytest.raises(ValueError, match="line 34: the row has 10 fields instead of 9"):
         read(shared / "as_saved/auto-mpg_ragged.csv")
+
+
+def test_a_model_of_a_padded_file_predicts_on_what_pandas_reads_from_it(tmp_path):
+    path, sexes = tmp_path / "padded.csv", ["Male", "Female", "Male", "Female", "Female"]
+    path.write_text("y,sex\n" + "".join(f"{y}, {sex}\n" for y, sex in enumerate(sexes)))
+    model, frame = OLS().fit(path, "y"), pd.read_csv(path)
+    assert frame["sex"][0] == " Male"
+    assert model.predict(frame) == pytest.approx(frame.groupby("sex")["y"].transform("mean"))
+    with pytest.raises(ValueError, match="the level ' Other'"):
+        model.predict(frame.assign(sex=" Other"))

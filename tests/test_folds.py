@@ -74,6 +74,23 @@ def test_the_seed_fixes_the_folds():
     assert drawn[0] == drawn[1]
 
 
+@pytest.mark.parametrize(("size", "is_sorted"), [(3, False), (24, False), (24, True)])
+def test_batches_of_one_size_are_not_dealt_alike(size, is_sorted):
+    targets = np.random.default_rng(0).normal(size=(400, size))
+    targets = np.sort(targets) if is_sorted else targets
+    total = sum(scan(np.eye(size), y, cv=2, holdout=0.2) for y in targets)
+    for part, share in {("holdout", 0): 0.2, ("fold", 0): 0.4, ("fold", 1): 0.4}.items():
+        by_position = total.parts[part].mean[:-1] * total.parts[part].n_rows / len(targets)
+        assert_allclose(by_position, share, atol=4 * np.sqrt(share * (1 - share) / len(targets)))
+
+
+def test_new_units_of_the_target_and_other_features_keep_the_folds():
+    table = sales(60)
+    parts = assignment(table, cv=3, holdout=0.2)
+    for changed in (table.assign(y=1e9 + 3 * table["y"]), np.exp(table[["y"]])):
+        assert assignment(changed, cv=3, holdout=0.2) == parts
+
+
 def test_sorted_periodic_and_one_row_partitions_reach_every_fold():
     for rows in assignment(sales(60), range(1, 60), cv=3).values():
         assert {row % 3 for row in rows} == {row // 20 for row in rows} == {0, 1, 2}
@@ -166,6 +183,9 @@ def test_the_holdout_is_no_part_of_the_fit():
     assert selector.holdout_r2_ == pytest.approx(r2_score(test["y"], selector.predict(test)))
     refit = reference(test[selector.selected_], test["y"])
     assert_allclose(selector.holdout_results_.pvalues, refit.pvalues, rtol=1e-9)
+    model = OLS().fit(products)
+    assert model.holdout_r2_ == pytest.approx(r2_score(test["y"], model.predict(test)))
+    assert f"Test R² on the {len(held)} rows held out" in model.summary()
     assert OLS().fit(products).results_.nobs == len(train)
 
 

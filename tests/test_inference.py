@@ -176,7 +176,7 @@ def test_the_holdout_tests_the_model_that_the_other_rows_chose():
 
 def test_on_pure_noise_holdout_p_values_are_uniform_and_the_others_are_not():
     chosen_on, held_out = [], []
-    for seed in range(250):
+    for seed in range(500):
         noise = np.random.default_rng(seed).normal(size=(150, 31))
         found = RFE(4).fit(scan(noise[:, 1:], noise[:, 0], holdout=0.3))
         chosen_on += found.results_.pvalues[1:].tolist()

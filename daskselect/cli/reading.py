@@ -75,6 +75,8 @@ def read_table(files: Sequence[File], given: Given, check: CheckFeatures) -> Rea
     categorical = names.get("categorical", [])
     if numeric := {target, given.get("sample_weight")}.intersection(categorical):
         raise UsageError(f"{numeric.pop()!r} must stay numbers. Take it out of --categorical.")
+    if taken := {target, given.get("sample_weight")}.intersection(names.get("keep", ())):
+        raise UsageError(f"{taken.pop()!r} cannot be a feature too. Take it out of --keep.")
     features, left_out = _choose_features(source, given, names, pairs)
 
     options = {"missing": "drop", **among(given, ROWS, SPLITS)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,12 +13,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..stats.lapack import Ints
+from ..stats.lapack import Floats, Ints
 from ..stats.products import HOLDOUT, Part
 from .levels import Levels
 from .roles import SPLIT
 from .table import Table
 
+FINGERPRINT_ROWS = 64
+TELLING_ORDER = 16  # values; fewer can be in too few orders to tell one batch from another
 HELD_OUT, UNUSED = -1, -2  # in the place of a fold's number
 
 
@@ -35,8 +38,8 @@ class Dealer:
         folds = max(self.n_folds, 1) if self.patterns is None else 1 + 2 * self.n_folds
         return folds + bool(self.holdout)
 
-    def draw(self, table: Table, position: tuple[int, int]) -> np.ndarray | None:
-        """Each row's fold or pattern, or `HELD_OUT`. The same `position` repeats it."""
+    def draw(self, table: Table, target: str, position: tuple[int, int]) -> np.ndarray | None:
+        """Each row's fold or pattern, or `HELD_OUT`. Every pass draws the same."""
         if not self.n_folds and not self.holdout:
             return None
         n_folds, holdout = max(self.n_folds, 1), self.holdout or 0.0
@@ -47,11 +50,10 @@ class Dealer:
             drawn = np.where(is_held, HELD_OUT, (hashes % n_folds).astype(small))
         else:
             # Dealing a shuffled pack, from a random start, keeps even tiny chunks balanced.
-            random = np.random.default_rng([self.seed, *position])
-            ranks, n_held = (
-                random.permutation(table.n_rows),
-                holdout * table.n_rows - random.random(),
-            )
+            batch = _fingerprint(table.floats(target))
+            random = np.random.default_rng([self.seed, *position, batch])
+            ranks = random.permutation(table.n_rows)
+            n_held = holdout * table.n_rows - random.random()
             round_ = np.roll(np.arange(n_folds, dtype=small), -random.integers(n_folds))
             pack = np.tile(round_, table.n_rows // n_folds + 1)
             pack[: math.ceil(n_held)] = HELD_OUT
@@ -114,6 +116,19 @@ def _as_masks(split: Any, n_rows: int) -> np.ndarray:
     if masks.sum() < len(train) + len(test):
         raise ValueError("cv repeats a row within one set. Give repeats as sample_weight instead.")
     return masks
+
+
+def _fingerprint(target: Floats) -> int:
+    """Tells apart batches of one size, such as the 24 hours of each day. If they were dealt alike,
+    the sum of their summaries would hold out the same hours every day.
+
+    It goes by the values' order where it can, so that new units or a logarithm change nothing.
+    """
+    sample = np.nan_to_num(target[:: -(-len(target) // FINGERPRINT_ROWS)])
+    order = np.argsort(sample, kind="stable")
+    is_sorted = np.all(sample[1:] >= sample[:-1]) or np.all(sample[1:] <= sample[:-1])
+    marks = sample if is_sorted or len(sample) < TELLING_ORDER else order
+    return zlib.crc32(marks.astype("<f8").tobytes())
 
 
 def _hash_groups(table: Table, name: str, seed: int) -> np.ndarray:

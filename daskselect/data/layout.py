@@ -51,6 +51,7 @@ class Layout:
         levels = read_levels(table, self.terms)
         for name, found in levels.items():
             if not set(found.labels).issubset(self.levels[name]):
+                levels[name] = found = found.spelled_as(set(self.levels[name]))
                 # A row that lacks a number gets no prediction, so its level does not matter.
                 is_complete, _ = find_gaps(table, set(self.inputs) - set(levels))
                 used = np.unique(found.codes[is_complete])

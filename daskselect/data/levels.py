@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +49,16 @@ class Levels:
             every = dict.fromkeys(map(label_of, coded.dictionary.to_pylist()))
             declared = tuple(label for label in every if label is not None)
         return cls(labels, renumbered[indices], declared)
+
+    def spelled_as(self, known: Collection[Level]) -> Levels:
+        """With each unknown label as our reader of CSV files gives it, if that one is known."""
+        tidied = (label if label in known else label and tidy_label(label) for label in self.labels)
+        labels = [new if new in known else old for old, new in zip(self.labels, tidied)]
+        return replace(self, labels=labels)
+
+
+def tidy_label(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip()).replace("\xa0", " ")
 
 
 def label_of(value: object) -> Level:

@@ -114,11 +114,13 @@ def make_terms(
                 f"Column {name!r} holds {kinds[name].value}, which cannot be a feature. "
                 f"Turn them into numbers, or leave the column out (exclude=[{name!r}])."
             )
-    inputs = [*((name,) for name in features), *_pairs(features, interactions, labelled)]
+    inputs = [*((name,) for name in features), *_pairs(features, interactions, labelled, known)]
     return tuple(Term(each, tuple(n for n in each if n in labelled)) for each in inputs)
 
 
-def _pairs(features: list[str], interactions: Any, labelled: set[str]) -> list[tuple[str, ...]]:
+def _pairs(
+    features: list[str], interactions: Any, labelled: set[str], columns: list[str]
+) -> list[tuple[str, ...]]:
     if interactions is None:
         return []
     if isinstance(interactions, str):
@@ -138,7 +140,11 @@ def _pairs(features: list[str], interactions: Any, labelled: set[str]) -> list[t
                 "Only a numeric column can be paired with itself."
             )
         if not known.issuperset(pair):
-            find_names(pair, features, "interactions")
+            find_names(pair, columns, "interactions")
+            raise ValueError(
+                f"interactions: {min(set(pair) - known)!r} is not one of the features. An "
+                "interaction needs both its columns among them, so leave out that pair."
+            )
         if ":".join(pair) in known:
             raise ValueError(f"A column is already named {':'.join(pair)!r}. Rename or exclude it.")
         pairs.setdefault(frozenset(pair), pair)

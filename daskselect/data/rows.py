@@ -140,7 +140,7 @@ def _tally_partition(
 def _tally_table(
     plan: Plan, measure: Measure[Result], table: Table, position: tuple[int, int]
 ) -> Tally[Result]:
-    drawn = plan.dealer.draw(table, position)
+    drawn = plan.dealer.draw(table, plan.target, position)
 
     def measure_parts(is_used: np.ndarray | None) -> Tally[Result]:
         tally = Tally[Result]()

@@ -30,7 +30,7 @@ from ..stats.factor import Factor
 from ..stats.fit import Fit
 from ..stats.lapack import Floats
 from ..stats.problem import Problem
-from ..stats.products import CrossProducts, find_names
+from ..stats.products import HOLDOUT, CrossProducts, find_names
 from ..stats.terms import spans
 
 
@@ -77,7 +77,10 @@ class LinearModel(RegressorMixin, BaseEstimator):
     def summary(self) -> Summary:
         """The model's tables and notes. Print it, or show it in a notebook."""
         check_is_fitted(self)
-        return Summary(model_tables(self.results_), self._notes)
+        tables = model_tables(self.results_)
+        if hasattr(self, "holdout_results_"):
+            tables += model_tables(self.holdout_results_, "The same model refitted on the holdout")
+        return Summary(tables, self._notes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -135,7 +138,24 @@ class LinearModel(RegressorMixin, BaseEstimator):
         self._notes = notes.about_data(products, self.aliased_)
         if fit.df_resid < 1 or fit.is_perfect:
             self._warn(notes.NO_RESIDUAL if fit.df_resid < 1 else notes.PERFECT_FIT)
-        self.results_ = results_of(products, problem, fit)
+        self.results_ = _results_of(products, problem, fit)
+
+    def _test_on_holdout(self, problem: Problem, terms: Sequence[int], advice: str = "") -> None:
+        products = self.products_
+        if HOLDOUT not in products.parts:
+            if products.settings.holdout:
+                self._warn("The holdout got no rows. Set a larger share aside, or use more groups.")
+            return
+        refit = products.problem(self.fit_intercept, products.parts[HOLDOUT])
+        self.holdout_results_ = _results_of(products, refit, Fit.of(refit, terms))
+        test = products.problem_in(problem.coding, products.parts[HOLDOUT])
+        coef = self.results_.fit.coef_among(len(problem.coding.term_of))
+        error = test.squared_errors(coef[:, None], problem.origin)[0]
+        self.holdout_r2_ = (
+            np.nan if test.is_constant[-1] else float(1 - error / test.total_squares(True))
+        )
+        score = f"Test R² on the {products.n_holdout:,} rows held out: {self.holdout_r2_:.4f}."
+        self._notes.append(notes.HoldoutScore(f"{score} {advice}".strip()))
 
     def _warn(self, note: str) -> None:
         self._notes.append(note)
@@ -185,7 +205,7 @@ def products_of(opened: Rows | CrossProducts) -> CrossProducts:
     return products
 
 
-def results_of(products: CrossProducts, problem: Problem, fit: Fit) -> Results:
+def _results_of(products: CrossProducts, problem: Problem, fit: Fit) -> Results:
     names = [problem.coding.column_names[column] for column in fit.columns]
     return Results(fit, names, products.target_name, products.settings.weight_kind is not None)
 

@@ -130,4 +130,5 @@ class OLS(LinearModel):
         with blas_for(products.width):
             problem, self._waiting = products.problem(self.fit_intercept), Gaps()
             self._adopt(products, problem, range(problem.n_terms))
+            self._test_on_holdout(problem, range(problem.n_terms))
         return self

@@ -59,7 +59,7 @@ def write_report(
     extra: Sequence[str],
     storage_options: dict[str, Any] | None = None,
 ) -> None:
-    threads = blas_for(len(selector.products_.used_rows.shift))
+    threads = blas_for(selector.products_.width)
     with threads, np.errstate(divide="ignore", invalid="ignore"):  # a NaN figure stays blank
         html = _page(selector, extra).html()
     with atomic_output(path, storage_options) as file:

@@ -22,11 +22,9 @@ from ..data.rows import Rows
 from ..data.schedule import blas_for
 from ..report import notes, plots
 from ..report.frames import path_frame
-from ..report.summary import Summary, model_tables, path_table
-from ..stats.fit import Fit
-from ..stats.problem import Problem
-from ..stats.products import HOLDOUT, CrossProducts, find_names
-from .model import LinearModel, products_of, require_varying_target, results_of
+from ..report.summary import Summary, path_table
+from ..stats.products import CrossProducts, find_names
+from .model import LinearModel, products_of, require_varying_target
 from .study import Selection, Study
 
 if TYPE_CHECKING:
@@ -97,11 +95,8 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
 
     def summary(self) -> Summary:
         """The steps, the final model and notes. Print it, or show it in a notebook."""
-        check_is_fitted(self)
-        tables = [path_table(self.path_, self._title), *model_tables(self.results_)]
-        if hasattr(self, "holdout_results_"):
-            tables += model_tables(self.holdout_results_, "The same model refitted on the holdout")
-        return Summary(tables, self._notes)
+        tables = super().summary().tables
+        return Summary([path_table(self.path_, self._title), *tables], self._notes)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the path of the search."""
@@ -182,25 +177,6 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
         self._notes += found.notes
         for warning in [*found.warnings, *([] if terms else [notes.NOTHING_CHOSEN])]:
             self._warn(warning)
-        if HOLDOUT in products.parts:
-            self._test_on_holdout(problem, terms)
-        elif products.settings.holdout:
-            self._warn("The holdout got no rows. Set a larger share aside, or use more groups.")
-        elif terms:
+        if terms and not products.settings.holdout:
             self._notes.append(notes.AFTER_SELECTION)
-
-    def _test_on_holdout(self, problem: Problem, terms: list[int]) -> None:
-        products, rows = self.products_, self.products_.parts[HOLDOUT]
-        refit = products.problem(self.fit_intercept, rows)
-        self.holdout_results_ = results_of(products, refit, Fit.of(refit, terms))
-        test = products.problem_in(problem.coding, rows)
-        coef = self.results_.fit.coef_among(len(problem.coding.term_of))
-        error = test.squared_errors(coef[:, None], problem.origin)[0]
-        self.holdout_r2_ = (
-            np.nan if test.is_constant[-1] else float(1 - error / test.total_squares(True))
-        )
-        score = notes.HoldoutScore(
-            f"Test R² on the {products.n_holdout:,} rows held out: {self.holdout_r2_:.4f}. Trust "
-            "the holdout's p-values; those on the rows that chose the model are too small."
-        )
-        self._notes.append(score)
+        self._test_on_holdout(problem, terms, notes.TRUST_HOLDOUT)

@@ -21,6 +21,9 @@ NOTHING_CHOSEN = "No feature was selected, so the model is the intercept alone."
 AFTER_SELECTION = (
     "These p-values are too small: the same rows chose the model. See scan(holdout=...)."
 )
+TRUST_HOLDOUT = (
+    "Trust the holdout's p-values; those on the rows that chose the model are too small."
+)
 
 
 class HoldoutScore(str):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import islice, pairwise, zip_longest
 from statistics import median_low
 
 import pyarrow as pa
 
+from daskselect.data.levels import tidy_label
 from daskselect.data.text.kinds import MISSING_NUMBER, tidy
 from daskselect.data.text.messages import option, shown
 
@@ -48,7 +48,7 @@ def name_columns(header: Row, body: Sequence[Row], place: str) -> dict[str, int]
     for position, cell in enumerate(tidy(pa.array(header, pa.string())).to_pylist()):
         if not cell and is_blank([row[position] for row in body if position < len(row)]):
             continue
-        name = unicodedata.normalize("NFC", cell).replace("\xa0", " ") or f"Unnamed: {position}"
+        name = tidy_label(cell) or f"Unnamed: {position}"
         if name in positions:
             raise ValueError(
                 f"{place}: columns {positions[name] + 1} and {position + 1} are both called "
