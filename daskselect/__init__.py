@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .data.saving import load, save
+    from .data.files.saving import load, save
     from .data.scan import scan
     from .estimators.elbow import ElbowSweep
     from .estimators.features import feature_r2
@@ -38,8 +38,8 @@ _HOMES = {
     "VIFElimination": "estimators.vif",
     "feature_r2": "estimators.features",
     "find_elbow": "search.elbow",
-    "load": "data.saving",
-    "save": "data.saving",
+    "load": "data.files.saving",
+    "save": "data.files.saving",
     "scan": "data.scan",
     "stability": "estimators.stability",
 }

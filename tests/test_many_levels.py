@@ -10,9 +10,9 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 from daskselect import OLS, scan
-from daskselect.data import capacity
 from daskselect.data.absorbed import Absorbed
-from daskselect.data.schedule import one_blas_thread
+from daskselect.data.running import capacity
+from daskselect.data.running.blas import one_blas_thread
 
 N_ROWS, N_LEVELS = 3000, 260
 

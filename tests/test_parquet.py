@@ -10,9 +10,9 @@ import pytest
 from servers import assert_summarises, sample, write_parts
 
 from daskselect import scan
-from daskselect.data import parquet
-from daskselect.data.files import find_files
-from daskselect.data.filters import Filters
+from daskselect.data.files import parquet, row_groups
+from daskselect.data.files.listing import find_files
+from daskselect.data.tables.filters import Filters
 
 
 def read(path, filters=None, columns=("x0", "y")):
@@ -43,7 +43,7 @@ def test_a_large_file_is_shared_out_by_row_group(tmp_path, group_rows):
 def test_a_huge_row_group_is_read_in_bounded_memory(tmp_path, monkeypatch):
     frame, path = sample(600_000), tmp_path / "a.parquet"
     frame.to_parquet(path, row_group_size=len(frame), use_dictionary=False)
-    monkeypatch.setattr(parquet, "MAX_TASK_BYTES", 2**19)
+    monkeypatch.setattr(row_groups, "MAX_TASK_BYTES", 2**19)
     pieces = parquet.ParquetReader(find_files(path), None, []).pieces(list(frame), [])
     before = pa.total_allocated_bytes()
     held = [pa.total_allocated_bytes() - before for piece in pieces for _ in piece()]

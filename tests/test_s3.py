@@ -17,7 +17,7 @@ from werkzeug.wrappers import Request, Response
 
 from daskselect import load, save, scan
 from daskselect.cli import main
-from daskselect.data.files import find_files
+from daskselect.data.files.listing import find_files
 from daskselect.data.opening import open_rows
 
 KEY, SECRET = "dummy-key-hunter2", "dummy/secret+hunter2"

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler, scale
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from daskselect import BestSubset, LassoSelection, UnivariateSelection, VIFElimination, scan
-from daskselect.search.subsets import _Problem
+from daskselect.search.subsets.choice import Choice
 
 pytestmark = pytest.mark.filterwarnings("ignore:No feature was selected", "error::RuntimeWarning")
 
@@ -68,8 +68,8 @@ def test_searching_all_sizes_does_not_change_the_choice():
 @pytest.mark.filterwarnings("ignore:The fit is perfect")
 def test_best_subset_does_not_visit_every_perfect_fit(monkeypatch):
     X, y = regression(n=7, coef=[1] * 20)
-    fitted, fit = [], _Problem.fit
-    monkeypatch.setattr(_Problem, "fit", lambda *given: fitted.append(1) or fit(*given))
+    fitted, fit = [], Choice.fit
+    monkeypatch.setattr(Choice, "fit", lambda *given: fitted.append(1) or fit(*given))
     found = BestSubset().fit(pd.concat([X] * 4), np.tile(y, 4))  # any 6 columns fit exactly
     assert found.optimal_
     assert found.selected_ == list(X.columns[:6])

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from daskselect.search import subset_tree, subsets
-from daskselect.search.subsets import MAX_COLUMNS, best_subsets
+from daskselect.search.subsets import explore, tree
+from daskselect.search.subsets.choice import MAX_COLUMNS
+from daskselect.search.subsets.explore import best_subsets
 
 NOISE = 1e-12
 
@@ -126,8 +127,8 @@ def pickling_map(function, items):
 
 @pytest.fixture
 def one_node_per_task(monkeypatch):
-    monkeypatch.setattr(subsets, "TIME_SLICE", 0.0)
-    monkeypatch.setattr(subsets, "FLOPS_PER_CALL", 1)
+    monkeypatch.setattr(explore, "TIME_SLICE", 0.0)
+    monkeypatch.setattr(explore, "FLOPS_PER_CALL", 1)
 
 
 @pytest.mark.parametrize("seed", range(300))
@@ -142,7 +143,7 @@ def test_equals_brute_force_when_shared_out(seed, one_node_per_task):
 
 @pytest.mark.parametrize("seed", range(400, 450))
 def test_equals_brute_force_with_the_least_workspace(seed, monkeypatch):
-    monkeypatch.setattr(subset_tree, "WORKSPACE_FLOATS", 0)
+    monkeypatch.setattr(tree, "WORKSPACE_FLOATS", 0)
     assert_equals_brute_force(seed)
 
 
@@ -241,7 +242,7 @@ def test_swaps_mend_a_poor_start_before_any_task_runs(one_node_per_task):
 
 
 def test_a_short_search_runs_inline(monkeypatch):
-    monkeypatch.setattr(subsets, "TIME_SLICE", 60.0)
+    monkeypatch.setattr(explore, "TIME_SLICE", 60.0)
     assert search(noisy_rows(50, 15, [3]), sizes=range(16), map=None).optimal
 
 

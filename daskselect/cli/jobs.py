@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..data.export import check_apart, check_outputs, write_columns
-from ..data.files import File, find_files
-from ..data.saving import save
-from ..data.storage import locate, public_name
-from ..data.survey import is_summary
-from ..data.text import CSV_SUFFIXES, EXCEL_SUFFIXES
+from ..data.files.export import check_apart, check_outputs, write_columns
+from ..data.files.listing import File, find_files
+from ..data.files.saving import save
+from ..data.files.storage import locate, public_name
+from ..data.files.survey import is_summary
+from ..data.files.text import CSV_SUFFIXES, EXCEL_SUFFIXES
 from ..report.notes import about_data
+from ..report.words import counted
 from . import printing
 from .checks import Given, refuse
 from .cluster import connected
@@ -25,7 +26,6 @@ from .names import split_names
 from .options import TUNING, among
 from .reading import CheckFeatures, Reading, read_summaries, read_table
 from .terminal import Notes, tell
-from .wording import counted
 
 if TYPE_CHECKING:
     from ..estimators.selector import Selector

@@ -8,12 +8,13 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..data.files import File
-from ..report.summary import Summary, printable, share
+from ..data.files.listing import File
+from ..report.summary import Summary
+from ..report.tables import share
+from ..report.words import counted, printable
 from ..stats.products import CrossProducts
 from .reading import Reading
 from .terminal import wrapped
-from .wording import counted
 
 if TYPE_CHECKING:
     from ..estimators.selector import Selector

@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 
 from click import UsageError
 
-from ..data.files import File
-from ..data.filters import Filters
-from ..data.gaps import describe_counts
+from ..data.files.listing import File
+from ..data.files.saving import load
+from ..data.files.stored import FileSource, open_reader
+from ..data.files.survey import condition_on, unfit_columns
 from ..data.opening import open_rows
-from ..data.saving import load
 from ..data.scan import summarize
-from ..data.stored import FileSource, open_reader
-from ..data.survey import condition_on, unfit_columns
-from ..report.notes import listed
-from ..stats.products import CrossProducts, find_names
+from ..data.tables.filters import Filters
+from ..data.tables.gaps import describe_counts
+from ..report.words import counted, listed
+from ..stats.names import find_names
+from ..stats.products import CrossProducts
 from .checks import Given, check_scan, check_summary
 from .names import Pairs, split_names, split_pairs, split_test
 from .options import READING, ROWS, SPLITS, among
-from .wording import counted
 
 NAME_LISTS = "columns", "exclude", "categorical", "keep"
 MOST_DROPPED = 0.5  # of the rows; beyond this, the columns are the thing to give up

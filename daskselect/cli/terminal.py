@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import click
 
-from ..data.storage import hide_credentials
-from ..report.summary import printable
+from ..data.files.storage import hide_credentials
+from ..report.words import printable
 from .wording import with_flags
 
 WIDEST_TEXT = 100  # characters; longer lines are hard to read

@@ -60,7 +60,3 @@ def _as_typed(literal: str) -> str:
     value = ast.literal_eval(literal)
     value = value[0] if isinstance(value, list) else value
     return "" if value is ... else shlex.quote(str(value))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -23,7 +23,7 @@ from ..stats.lapack import Floats, Ints, column_norms
 from ..stats.panel import Panel
 from ..stats.products import CrossProducts, Part, Settings
 from ..stats.terms import Term, places_among
-from .panels import SparsePanel
+from .tables.panels import SparsePanel
 
 MANY_LEVELS = 200  # with fewer, a column for each costs less than finding their means
 DENSE_COST = 3  # of rows × other columns², against levels³: where the two ways take equally long

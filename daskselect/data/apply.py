@@ -14,10 +14,18 @@ import scipy.sparse
 
 from ..stats.block import cuts
 from ..stats.lapack import Floats
-from .containers import as_container, column_names, has_names, is_frame, is_lazy, name_of, to_table
-from .layout import Layout
 from .source import MAX_TASK_BYTES
-from .table import Table
+from .tables.containers import (
+    as_container,
+    column_names,
+    has_names,
+    is_frame,
+    is_lazy,
+    name_of,
+    to_table,
+)
+from .tables.layout import Layout
+from .tables.table import Table
 
 
 @dataclass(frozen=True)

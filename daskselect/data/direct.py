@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from .containers import is_lazy
-from .files import File
-from .kinds import Kind
-from .parquet import ParquetReader
-from .source import Tasks, Work
-from .stored import FileSource
-from .table import Table
+from .files.listing import File
+from .files.parquet import ParquetReader
+from .files.stored import FileSource
+from .running.tasks import Tasks
+from .source import Work
+from .tables.containers import is_lazy
+from .tables.kinds import Kind
+from .tables.table import Table
 
 # The arguments of `read_parquet` that cannot change which rows or values it gives.
 _HARMLESS = {"path", "columns", "storage_options", "engine", "blocksize", "split_row_groups"}

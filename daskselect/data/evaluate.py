@@ -15,12 +15,13 @@ from ..stats.factor import Factor
 from ..stats.kernel import factorize
 from ..stats.lapack import Floats
 from ..stats.products import Part
-from .layout import Layout
-from .panels import MatrixPanel
 from .rows import Measure, Rows, Tally
-from .schedule import one_blas_thread, run
-from .source import Tasks, new_keys
-from .table import Table
+from .running.blas import one_blas_thread
+from .running.schedule import run
+from .running.tasks import Tasks, new_keys
+from .tables.layout import Layout
+from .tables.panels import MatrixPanel
+from .tables.table import Table
 
 Scorer = Callable[[Floats, Floats, Floats | None], Floats]
 """From the target, a column of predictions per model, and weights, to a score per model."""

@@ -12,10 +12,11 @@ import pandas as pd
 import scipy.sparse
 from dask.task_spec import Task
 
-from .containers import column_kinds, is_lazy, to_arrow, to_table
-from .roles import shown
-from .source import Tasks, Work, new_keys, task_bytes
-from .table import Table
+from .running.tasks import Tasks, new_keys
+from .source import Work, task_bytes
+from .tables.containers import column_kinds, is_lazy, to_arrow, to_table
+from .tables.roles import shown_name
+from .tables.table import Table
 
 
 class MemorySource:
@@ -27,7 +28,7 @@ class MemorySource:
         self._X = X
         self._vectors = {k: v.compute() if is_lazy(v) else v for k, v in vectors.items()}
         for role, vector in self._vectors.items():
-            require_same_length(X, vector, name := shown(role))
+            require_same_length(X, vector, name := shown_name(role))
             if _is_reordered(X, vector):
                 raise ValueError(
                     f"{name} has the index of X in another order. Align it with "

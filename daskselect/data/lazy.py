@@ -16,12 +16,13 @@ import scipy.sparse
 from dask.array.dispatch import concatenate_lookup
 from dask.core import flatten
 
-from .containers import column_kinds, is_frame, is_lazy, name_of, to_table
 from .direct import direct_tasks
 from .in_memory import require_same_length, with_vectors
-from .roles import shown
-from .sealed import Sealed
-from .source import Tasks, Work
+from .running.sealed import Sealed
+from .running.tasks import Tasks
+from .source import Work
+from .tables.containers import column_kinds, is_frame, is_lazy, name_of, to_table
+from .tables.roles import shown_name
 
 
 class LazySource:
@@ -125,7 +126,7 @@ def _with_block_number(read: Any, rows: Any, number: np.ndarray, *vectors: Any) 
 def _read_partition(
     work: Any, columns: Sequence[str], names: list[str], number: int, rows: Any, *vectors: Any
 ) -> Any:
-    for name, vector in zip(map(shown, names), vectors):
+    for name, vector in zip(map(shown_name, names), vectors):
         require_same_length(rows, vector, name, f" in partition {number}")
         if (
             is_frame(rows)
@@ -170,7 +171,7 @@ def _as_aligned_arrays(X: Any, vectors: Mapping[str, Any]) -> list[da.Array]:
     """X and the vectors in matching chunks of rows. Frames stay frames inside their chunks."""
     rows = _as_array(X)
     aligned = {}
-    for name, vector in zip(map(shown, vectors), vectors.values()):
+    for name, vector in zip(map(shown_name, vectors), vectors.values()):
         is_indexed = is_frame(X) and (_is_series(vector) or isinstance(vector, pd.Series))
         vector = _as_array(vector) if is_lazy(vector) else vector
         unknown = np.isnan(rows.shape[0]) or np.isnan(vector.shape[0])

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..stats.products import Settings, find_names
-from .containers import as_container, as_vector, has_names, is_frame, is_lazy, name_of
-from .files import find_files, is_path
-from .filters import Filters
-from .folds import Dealer, apply_splitter
+from ..stats.names import find_names
+from ..stats.products import Settings
+from .files.listing import find_files, is_path
+from .files.stored import FileSource, open_reader
 from .in_memory import MemorySource
-from .kinds import Kind, kind_of_dtype
 from .plan import (
     Plan,
     as_names,
@@ -24,10 +22,13 @@ from .plan import (
     require_choice,
     seed_of,
 )
-from .roles import CLUSTER, GROUP, SPLIT, TARGET, WEIGHT, shown
 from .rows import Rows
 from .source import Source
-from .stored import FileSource, open_reader
+from .tables.containers import as_container, as_vector, has_names, is_frame, is_lazy, name_of
+from .tables.filters import Filters
+from .tables.folds import Dealer, apply_splitter
+from .tables.kinds import Kind, kind_of_dtype
+from .tables.roles import CLUSTER, GROUP, SPLIT, TARGET, WEIGHT, shown_name
 
 
 def open_rows(
@@ -79,13 +80,15 @@ def open_rows(
     source = _open_source(X, vectors, storage_options, read_options, parsed, excluded)
 
     kinds = source.kinds
-    roles = {name: shown(role) for role, name in reversed(column.items()) if role not in vectors}
+    roles = {
+        name: shown_name(role) for role, name in reversed(column.items()) if role not in vectors
+    }
     features = choose_features(source, columns, exclude, roles)
     find_names(parsed.columns if parsed else [], list(kinds), "filters")
     for role in (TARGET, WEIGHT):
         if role in column:
             kind = kind_of_dtype(vectors[role].dtype) if role in vectors else kinds[column[role]]
-            _require_numbers(shown(role), _display_name(role, given[role]), kind)
+            _require_numbers(shown_name(role), _display_name(role, given[role]), kind)
     terms = make_terms(features, kinds, categorical, interactions)
     untyped = [t.name for t in terms[: len(features)] if kinds[t.name] is Kind.UNKNOWN]
 
@@ -128,7 +131,7 @@ def _open_source(
         return X
     if is_path(X):
         if vectors:
-            option = shown(next(iter(vectors)))
+            option = shown_name(next(iter(vectors)))
             raise ValueError(f"When X is a path, {option} must be the name of one of its columns.")
         files = find_files(X, storage_options)
         return FileSource(open_reader(files, read_options, filters, excluded))
@@ -165,4 +168,4 @@ def _display_name(role: str, given: Any) -> str:
         given = given.columns[0]
     elif hasattr(given, "to_frame"):
         given = given.name
-    return given if isinstance(given, str) else shown(role)
+    return given if isinstance(given, str) else shown_name(role)

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..stats.products import Settings, find_names
+from ..stats.names import find_names
+from ..stats.products import Settings
 from ..stats.terms import Term
-from .containers import name_of
-from .encode import settle_kinds
-from .filters import Filters
-from .folds import Dealer
-from .kinds import Kind
 from .source import Source
-from .table import Table
+from .tables.containers import name_of
+from .tables.encode import settle_kinds
+from .tables.filters import Filters
+from .tables.folds import Dealer
+from .tables.kinds import Kind
+from .tables.table import Table
 
 MAX_INTERACTIONS = 50_000  # their summary alone would take 20 GB
 

@@ -14,10 +14,10 @@ from ..stats.fit import Fit
 from ..stats.lapack import Floats
 from ..stats.problem import Problem
 from ..stats.products import Part
-from .layout import Layout
-from .levels import Levels
 from .rows import Rows
-from .table import Table
+from .tables.layout import Layout
+from .tables.levels import Levels
+from .tables.table import Table
 
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 FULL_LEVERAGE = 1 - 1e-10  # such a row is fitted exactly, and its residual is rounding

@@ -15,13 +15,15 @@ from ..stats.block import NARROW
 from ..stats.kernel import UnusableValueError
 from ..stats.lapack import Floats
 from ..stats.products import CrossProducts, Part
-from .cluster import release_spare_memory
-from .gaps import Gaps, describe_counts, find_gaps, find_nulls, out_of_range
 from .plan import Plan
-from .roles import TARGET, WEIGHT, shown
-from .schedule import one_blas_thread, run, tree_sum
-from .source import Source, Tasks
-from .table import Table
+from .running.blas import one_blas_thread
+from .running.cluster import release_spare_memory
+from .running.schedule import run, tree_sum
+from .running.tasks import Tasks
+from .source import Source
+from .tables.gaps import Gaps, describe_counts, find_gaps, find_nulls, out_of_range
+from .tables.roles import TARGET, WEIGHT, shown_name
+from .tables.table import Table
 
 WIDE = 500  # columns; beyond this, partial results are merged in pairs so that few wait in memory
 FAN_IN = 8
@@ -94,7 +96,7 @@ class Rows:
         tasks = self.tasks(measure)
         options: Any = {"progress": self.progress, "max_threads": max_threads}
         (tally,) = run(self.merged(tasks), partitions=tasks.keys, **options)
-        gaps = tally.gaps.renamed({TARGET: self.plan.settings.target, WEIGHT: shown(WEIGHT)})
+        gaps = tally.gaps.renamed({TARGET: self.plan.settings.target, WEIGHT: shown_name(WEIGHT)})
         if gaps.n_rows and self.plan.settings.missing == "raise":
             raise gaps.error()
         if tally.result is None:
@@ -170,7 +172,7 @@ def _tally_table(
 
 def _checked_weights(plan: Plan, table: Table) -> Floats:
     assert plan.weight is not None
-    weights, name = table.floats(plan.weight), shown(plan.weight)
+    weights, name = table.floats(plan.weight), shown_name(plan.weight)
     if np.any(weights < 0):
         raise ValueError(f"Weights must not be negative, but {name!r} has {np.nanmin(weights):g}.")
     if plan.settings.weight_kind == "frequency" and np.any(weights[np.isfinite(weights)] % 1):

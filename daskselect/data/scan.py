@@ -16,17 +16,17 @@ from ..stats.marginals import Marginals
 from ..stats.products import CrossProducts, Part
 from ..stats.terms import Term, spans
 from .absorbed import Absorbed, Pending, term_to_absorb
-from .capacity import Capacity
-from .encode import encode, read_levels, settle_kinds, with_observed_cells
-from .gaps import Gaps
 from .in_memory import MemorySource
-from .kinds import Kind
-from .levels import Levels, require_real_text
 from .opening import open_rows
 from .plan import Plan
 from .rows import Measure, Rows
-from .schedule import blas_for, one_blas_thread
-from .table import Table
+from .running.blas import blas_for, one_blas_thread
+from .running.capacity import Capacity
+from .tables.encode import encode, read_levels, settle_kinds, with_observed_cells
+from .tables.gaps import Gaps
+from .tables.kinds import Kind
+from .tables.levels import Levels, require_real_text
+from .tables.table import Table
 
 
 def scan(

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
-from .kinds import Kind
-from .table import Table
+from .running.tasks import Tasks
+from .tables.kinds import Kind
+from .tables.table import Table
 
 Work = Callable[[int, int, Iterable[Table]], Any]
 """Reduces the tables of one partition, given the number of partitions and its own."""
@@ -21,15 +20,6 @@ MAX_WIDE_BYTES = 256 * 2**20  # unless a chunk would then have few more rows tha
 MAX_CHUNK_BYTES = 2**30
 
 
-@dataclass(frozen=True, eq=False)
-class Tasks:
-    """A Dask graph, and the key of each partition's result."""
-
-    graph: dict[Any, Any]
-    keys: list[Any]
-    in_memory: bool = False  # then the rows are here already, and a cluster would only slow us
-
-
 class Source(Protocol):
     kinds: dict[str, Kind]
     index_columns: Collection[str]  # readable by name, but no features by default
@@ -37,11 +27,6 @@ class Source(Protocol):
 
     def tasks(self, work: Work, columns: Sequence[str], as_labels: Collection[str]) -> Tasks:
         """One task per partition, which reads these columns and the vectors passed beside X."""
-
-
-def new_keys(name: str, count: int) -> list[tuple[str, int]]:
-    name = f"{name}-{uuid.uuid4().hex}"
-    return [(name, number) for number in range(count)]
 
 
 def efficient_bytes(width: int) -> int:

@@ -12,18 +12,19 @@ from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ..data import apply
-from ..data.layout import Layout
 from ..data.plan import as_names
 from ..data.rows import Rows
-from ..data.table import Table
+from ..data.tables.layout import Layout
+from ..data.tables.table import Table
 from ..report import plots
 from ..report.frames import curve_frame
 from ..search.elbow import RULES, choose_count, rank_terms
 from ..search.nested import Nested
 from ..stats import criteria
 from ..stats.lapack import Floats, Ints
+from ..stats.names import find_names
 from ..stats.problem import Problem
-from ..stats.products import CrossProducts, find_names
+from ..stats.products import CrossProducts
 from .model import needs_rows
 from .refits import require_refittable, sweep_estimator
 from .rfe import RFE

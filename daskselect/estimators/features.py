@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..data.opening import open_rows
 from ..data.plan import require_choice
+from ..data.running.blas import blas_for
 from ..data.scan import summarize
-from ..data.schedule import blas_for
 from ..report.frames import feature_frame
 from ..stats.products import CrossProducts
 from .model import refuse_extras, require_varying_target

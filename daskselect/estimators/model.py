@@ -15,22 +15,24 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ..data import apply
-from ..data.containers import as_container
 from ..data.evaluate import summarize_errors
-from ..data.files import is_path
-from ..data.layout import Layout
+from ..data.files.listing import is_path
 from ..data.opening import open_rows
 from ..data.rows import Rows
 from ..data.scan import require_no_leak, summarize
-from ..data.table import Table
+from ..data.tables.containers import as_container
+from ..data.tables.layout import Layout
+from ..data.tables.table import Table
 from ..report import notes
 from ..report.results import Results
-from ..report.summary import Summary, model_tables
+from ..report.summary import Summary
+from ..report.tables import model_tables
 from ..stats.factor import Factor
 from ..stats.fit import Fit
 from ..stats.lapack import Floats
+from ..stats.names import find_names
 from ..stats.problem import Problem
-from ..stats.products import HOLDOUT, CrossProducts, find_names
+from ..stats.products import HOLDOUT, CrossProducts
 from ..stats.terms import spans
 
 

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Self
 
 from sklearn.utils._param_validation import StrOptions
 
-from ..data.gaps import Gaps
 from ..data.opening import open_rows
 from ..data.robust import LEVERAGE_POWERS, robust_scatter
-from ..data.roles import CLUSTER
 from ..data.rows import NoRowsError
+from ..data.running.blas import blas_for
 from ..data.scan import summarize
-from ..data.schedule import blas_for
+from ..data.tables.gaps import Gaps
+from ..data.tables.roles import CLUSTER
 from ..stats.products import CrossProducts
 from .model import LinearModel, needs_rows, products_of, refuse_extras
 

@@ -14,7 +14,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils.validation import has_fit_parameter
 
 from ..data.evaluate import Gathered, gather_columns, with_gathered
-from ..data.layout import Layout
+from ..data.tables.layout import Layout
 from ..stats.coding import Coding
 from ..stats.lapack import Floats, Ints
 from ..stats.problem import Problem

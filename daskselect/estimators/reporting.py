@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data.files.output import atomic_output
 from ..data.plan import as_names
-from ..data.saving import atomic_output
-from ..data.schedule import blas_for
+from ..data.running.blas import blas_for
 from ..report import notes, plots, reasons
 from ..report.cases import Case, cases_of
 from ..report.frames import curve_frame, feature_frame, ranking_frame
@@ -21,8 +21,8 @@ from ..search.elbow import choose_count, rank_terms
 from ..search.nested import Nested
 from ..stats.criteria import measures
 from ..stats.fit import Fit
+from ..stats.names import find_names
 from ..stats.problem import Problem
-from ..stats.products import find_names
 from .elbow import ElbowSweep
 from .greedy import BackwardElimination, ForwardSelection, StepwiseSelection
 from .lasso import LassoSelection

@@ -16,14 +16,16 @@ from sklearn.utils._set_output import _get_output_config, _wrap_data_with_contai
 from sklearn.utils.validation import check_is_fitted
 
 from ..data import apply
-from ..data.containers import is_frame, is_lazy
 from ..data.plan import as_names
 from ..data.rows import Rows
-from ..data.schedule import blas_for
+from ..data.running.blas import blas_for
+from ..data.tables.containers import is_frame, is_lazy
 from ..report import notes, plots
 from ..report.frames import path_frame
-from ..report.summary import Summary, path_table
-from ..stats.products import CrossProducts, find_names
+from ..report.summary import Summary
+from ..report.tables import path_table
+from ..stats.names import find_names
+from ..stats.products import CrossProducts
 from .model import LinearModel, products_of, require_varying_target
 from .study import Selection, Study
 

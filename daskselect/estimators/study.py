@@ -13,9 +13,9 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from ..data.evaluate import score_folds
-from ..data.layout import Layout
 from ..data.rows import Rows
-from ..data.schedule import map_for
+from ..data.running.schedule import map_for
+from ..data.tables.layout import Layout
 from ..search.forward import name_aliased
 from ..search.growing import Growing
 from ..search.moves import Map, Step

@@ -13,13 +13,12 @@ import pandas as pd
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.schedule import task_map
+from ..data.running.schedule import task_map
 from ..report import plots
 from ..search.backward import backward
 from ..search.forward import forward
 from ..search.moves import first_least, terms_after
 from ..search.rules import Rule
-from ..search.subsets import MAX_COLUMNS, Subset, best_subsets
 from ..stats import criteria
 from ..stats.criteria import PENALISED, Loss
 from ..stats.problem import Problem
@@ -28,6 +27,8 @@ from .study import Selection, Study, selection_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from ..search.subsets.choice import Subset
 
 
 class BestSubset(Selector):
@@ -97,6 +98,9 @@ class BestSubset(Selector):
                 )
 
     def _search(self, study: Study) -> Selection:
+        from ..search.subsets.choice import MAX_COLUMNS  # these load Numba
+        from ..search.subsets.explore import best_subsets
+
         problem, coding, wanted = study.problem, study.problem.coding, self.n_features_to_select
         loss = Loss.named(self.criterion, problem)
         max_rank = int(min(len(coding.term_of), problem.max_rank, problem.df_resid(0) - 1))
@@ -122,7 +126,9 @@ class BestSubset(Selector):
             parents=[coding.parents.get(term, ()) for term in range(problem.n_terms)],
             n_best=self.n_best,
             max_time=self.max_time and self.max_time / len(goals),
-            starts=self._starts(study, loss, has_full_model),
+            starts=self._starts(study, loss, has_full_model)
+            if len(coding.term_of) <= MAX_COLUMNS
+            else [],
             map=task_map,
         )
         results = [search(**goal) for goal in goals]
@@ -143,8 +149,6 @@ class BestSubset(Selector):
     def _starts(self, study: Study, loss: Loss, has_full_model: bool) -> list[list[int]]:
         """What the greedy searches find, which bounds the exact one from the start."""
         problem, keep, wanted = study.problem, study.keep, self.n_features_to_select
-        if len(problem.coding.term_of) > MAX_COLUMNS:
-            return []
         rule = Rule() if wanted else Rule(loss=loss)
         starts = [terms_after(keep, forward(problem, keep, rule, wanted))]
         if has_full_model:

@@ -15,7 +15,8 @@ from ..data.rows import Rows
 from ..data.scan import screen, summarize
 from ..search.univariate import by_significance, count_discoveries, tests_of
 from ..stats.marginals import SimpleTests
-from ..stats.products import CrossProducts, find_names
+from ..stats.names import find_names
+from ..stats.products import CrossProducts
 from .model import products_of, require_varying_target
 from .selector import COUNT, Selector
 from .study import Selection, Study, selection_of

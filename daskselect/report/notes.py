@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data.gaps import describe_counts
+from ..data.tables.gaps import describe_counts
 from ..search.moves import Step
 from ..search.rules import NOTABLE_ADJ_R2
 from ..stats.criteria import measures

@@ -18,7 +18,7 @@ from . import words
 from .cases import Case
 from .plots import as_svg
 from .results import Results
-from .summary import printable
+from .words import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

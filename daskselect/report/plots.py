@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .summary import printable
-from .words import counted
+from .words import counted, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

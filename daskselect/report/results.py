@@ -12,7 +12,8 @@ from scipy import special
 from ..stats.fit import Fit
 from ..stats.ftest import p_value
 from ..stats.lapack import Floats
-from .summary import Summary, model_tables
+from .summary import Summary
+from .tables import model_tables
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
 import html
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
@@ -15,6 +14,7 @@ from .basis import ALIAS_TOLERANCE
 from .coding import Coding
 from .factor import Factor, merge_all
 from .lapack import Floats
+from .names import find_names
 from .problem import Problem
 from .terms import Term, join, places_among, spans
 
@@ -239,18 +239,3 @@ class CrossProducts:
                 f"These summaries cannot be added: {'; '.join(differences)}. Scan both with the "
                 "same settings, and use select() to match their features."
             )
-
-
-def find_names(names: str | Iterable[str], known: Sequence[str], option: str) -> list[int]:
-    """The position of each name among the known ones, or an error with the nearest."""
-    position = {name: number for number, name in enumerate(known)}
-    wanted = list(dict.fromkeys([names] if isinstance(names, str) else names))
-    for name in wanted:
-        if name not in position:
-            folded = {each.casefold(): each for each in known}
-            close = [folded[m] for m in difflib.get_close_matches(str(name).casefold(), folded)]
-            listed = ", ".join(map(repr, close or known[:20]))
-            more = ", ..." if len(known) > 20 else "."
-            hint = f"Did you mean {listed}?" if close else f"The names are {listed}{more}"
-            raise ValueError(f"{option}: there is no column named {name!r}. {hint}")
-    return [position[name] for name in wanted]

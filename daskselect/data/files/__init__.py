@@ -1,0 +1,1 @@
+"""Find, read and write files, locally or at a URL."""

@@ -1,0 +1,97 @@
+"""Rows in files: choose the reader, and run its pieces as tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from dask.task_spec import Task
+
+from ..running.sealed import Sealed
+from ..running.tasks import Tasks, new_keys
+from ..source import Work, efficient_bytes
+from ..tables.filters import Filters
+from ..tables.kinds import Kind, kind_of_arrow
+from ..tables.panels import ArrowPanel
+from ..tables.table import Table
+from .listing import File, Piece, Reader
+from .parquet import ParquetReader
+from .text import CSV_SUFFIXES, EXCEL_SUFFIXES, CsvReader, ExcelReader, ReadOptions
+
+MIN_CHUNK_BYTES = 16 * 2**20  # tables smaller than this are joined before they are summarised
+
+
+class FileSource:
+    n_rows: int | None = None
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.kinds = dict(zip(reader.schema.names, map(kind_of_arrow, reader.schema.types)))
+        self.index_columns: Collection[str] = getattr(reader, "index_columns", ())
+
+    def tasks(self, work: Work, columns: Sequence[str], as_labels: Collection[str]) -> Tasks:
+        pieces = self.reader.pieces(columns, as_labels)
+        ordered = {name for name in columns if self.kinds[name] is Kind.CATEGORY}
+        ordered.difference_update(getattr(self.reader, "folder_columns", ()))
+        read = Sealed(partial(_read_piece, work, frozenset(columns) - ordered, pieces))
+        keys = new_keys("scan", len(pieces))
+        return Tasks({k: Task(k, read, k[1]) for k in keys}, keys)
+
+
+def open_reader(
+    files: Sequence[File],
+    options: Mapping[str, Any],
+    filters: Filters | None = None,
+    excluded: Collection[str] | None = None,
+) -> Reader:
+    """The reader for these files, which must all be of one format."""
+    formats = {_format_of(file): file for file in files}
+    if len(formats) > 1:
+        examples = " and ".join(f"{name} ({file.name})" for name, file in formats.items())
+        raise ValueError(
+            f"The files are of different formats: {examples}. Name those of one format, with a "
+            "pattern such as 'folder/*.parquet'."
+        )
+    known = [field.name for field in fields(ReadOptions)]
+    if unknown := [name for name in options if name not in known]:
+        raise TypeError(f"scan has no option {unknown[0]!r}. Its reading options are {known}.")
+    if "Parquet" not in formats:
+        return (CsvReader if "CSV" in formats else ExcelReader)(files, ReadOptions(**options))
+    if options:
+        raise ValueError(f"{next(iter(options))} applies to CSV and Excel files, not to Parquet.")
+    return ParquetReader(files, filters, excluded)
+
+
+def _format_of(file: File) -> str:
+    name = file.name.lower()
+    if name.endswith(tuple(EXCEL_SUFFIXES)):
+        return "Excel"
+    return "CSV" if name.endswith(tuple(CSV_SUFFIXES)) and ".parq" not in name[-16:] else "Parquet"
+
+
+def _read_piece(work: Work, text: frozenset[str], pieces: Sequence[Piece], number: int) -> Any:
+    def as_table(table: pa.Table) -> Table:
+        return Table(len(table), [ArrowPanel(table)], text)
+
+    tables = map(as_table, _joined(pieces[number]()))  # `map` keeps no table alive
+    return work(len(pieces), number, tables)
+
+
+def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    waiting: list[pa.Table] = []
+    n_rows = 0
+    for table in tables:
+        if waiting and not table.schema.equals(waiting[0].schema):
+            yield pa.concat_tables(waiting)
+            waiting, n_rows = [], 0
+        waiting.append(table)
+        width, n_rows = table.num_columns, n_rows + len(table)
+        if 8 * width * n_rows >= max(MIN_CHUNK_BYTES, efficient_bytes(width)):
+            yield pa.concat_tables(waiting)
+            waiting, n_rows = [], 0
+        del table  # or it would stay in memory while the next one is read
+    if waiting:
+        yield pa.concat_tables(waiting)

@@ -1,0 +1,80 @@
+"""Cut a CSV file into blocks of whole rows, and trace a place in one back to its line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from . import records
+from .layout import Layout
+from .streams import open_bytes
+
+BLOCK_BYTES = 2**24  # a digit and its delimiter become 8 bytes, so a table stays near 64 MB
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole rows of a file, from `offset` on."""
+
+    layout: Layout
+    offset: int
+    data: bytes
+
+    def error(self, lines_above: int, problem: str) -> ValueError:
+        """Name the line in the file. That reads everything before it, so it is for errors only."""
+        line, left, last = lines_above + 1, self.offset, b""
+        with open_bytes(self.layout.file, self.layout.recode_from) as stream:
+            while left and (data := stream.read(min(left, BLOCK_BYTES))):
+                line += records.count_lines(data) - (last + data[:1] == b"\r\n")
+                left, last = left - len(data), data[-1:]
+        line -= last + self.data[:1] == b"\r\n"
+        return ValueError(f"{self.layout.file.name}, line {line}: {problem}")
+
+
+def read_range(layout: Layout, start: int, stop: int) -> Iterator[Block]:
+    """Read from the row start found at `start` to the one found at `stop`.
+
+    Neighbouring ranges look at the same bytes, so they agree on the cut between them.
+    """
+    with layout.file.open() as source:
+
+        def cut(offset: int) -> int:
+            if offset in (layout.start, layout.file.size):
+                return offset
+            source.seek(offset)
+            window = source.read(min(records.LONGEST_ROW, layout.file.size - offset))
+            return offset + _row_start(layout, offset, window)
+
+        n_blocks = -((start - stop) // BLOCK_BYTES)
+        begin = cut(start)
+        for i in range(1, n_blocks + 1):
+            end = cut(start + (stop - start) * i // n_blocks)
+            source.seek(begin)
+            data = source.read(end - begin)
+            if len(data) != end - begin:
+                raise ValueError(f"{layout.file.name} shrank while it was read. Try again.")
+            yield Block(layout, begin, data)
+            begin = end
+
+
+def read_stream(layout: Layout) -> Iterator[Block]:
+    """Read a file that can only be read from its start."""
+    with open_bytes(layout.file, layout.recode_from) as stream:
+        stream.read(layout.start)
+        offset, carried = layout.start, b""
+        while data := carried + stream.read(BLOCK_BYTES):
+            window = stream.read(records.LONGEST_ROW)
+            cut = _row_start(layout, offset + len(data), window)
+            yield Block(layout, offset, data + window[:cut])
+            offset, carried = offset + len(data) + cut, window[cut:]
+
+
+def _row_start(layout: Layout, offset: int, window: bytes) -> int:
+    if len(window) < records.LONGEST_ROW:
+        return len(window)  # the end of the file
+    start = records.find_row_start(window, layout.delimiter, layout.width)
+    if start is None:
+        raise Block(layout, offset, window).error(
+            0, f"the row is longer than {records.LONGEST_ROW:,} bytes. Save the table as Parquet."
+        )
+    return start

@@ -1,0 +1,1 @@
+"""Run Dask graphs: on threads or a cluster, within memory, with progress."""

@@ -1,0 +1,1 @@
+"""One chunk of rows in memory, on its way from any container to the kernel."""

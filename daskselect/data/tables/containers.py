@@ -1,0 +1,202 @@
+"""Turn NumPy, pandas and sparse containers into tables, copying as little as possible."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse
+
+from .kinds import Kind, kind_of_dtype
+from .panels import ArrowPanel, MatrixPanel, NamedPanel, SparsePanel, arrow_numbers
+from .roles import shown_name
+from .table import Table
+
+_REAL = Real | Decimal | np.bool_
+
+
+def is_lazy(data: object) -> bool:
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
+
+
+def is_frame(data: object) -> bool:
+    """Whether it is a pandas or Dask frame."""
+    return hasattr(data, "columns") and hasattr(data, "iloc")
+
+
+def has_names(X: Any) -> bool:
+    """A frame whose columns are merely numbered from 0 has no more names than an array."""
+    return is_frame(X) and not X.columns.equals(pd.RangeIndex(len(X.columns)))
+
+
+def name_of(label: object) -> str:
+    """A column's name: the label 3 and the fourth column of an array are both `x3`."""
+    if isinstance(label, str):
+        return label
+    return f"x{label}" if isinstance(label, Integral) else str(label)
+
+
+def column_names(X: Any) -> list[str]:
+    if not is_frame(X):
+        return [f"x{position}" for position in range(X.shape[1])]
+    names = list(map(name_of, X.columns.tolist()))
+    require_unique(names)
+    return names
+
+
+def column_kinds(X: Any) -> dict[str, Kind]:
+    names = column_names(X)
+    if is_frame(X):
+        return dict(zip(names, map(kind_of_dtype, X.dtypes.tolist())))
+    return dict.fromkeys(names, kind_of_dtype(X.dtype))
+
+
+def require_unique(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"Duplicate column names: {repeated}. Rename or remove the repeats.")
+
+
+def as_container(X: Any) -> Any:
+    """X as a Dask collection, a pandas frame, a NumPy matrix or a sparse one."""
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(float), np.nan)
+    elif is_lazy(X) or is_frame(X) or scipy.sparse.issparse(X):
+        pass
+    elif hasattr(X, "to_scipy_sparse"):
+        X = X.todense() if X.fill_value else X.to_scipy_sparse()  # SciPy's gaps are zeros
+    elif hasattr(X, "to_pandas"):  # Arrow and Polars
+        X = X.to_pandas()
+    else:
+        X = np.asarray(X, dtype=object if _has_text(X) else None)
+        if X.dtype.names:
+            X = pd.DataFrame(X)
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, not {X.ndim}-dimensional. Reshape your data: "
+            "one feature is X.reshape(-1, 1), or frame[['name']]."
+        )
+    if not is_frame(X) and np.isnan(X.shape[1]):
+        raise ValueError("X has an unknown number of columns. Call X.compute_chunk_sizes() first.")
+    if not is_frame(X) and X.dtype.kind == "c":
+        raise ValueError("Complex data not supported. Pass the real and imaginary parts apart.")
+    return X
+
+
+def _has_text(rows: Any) -> bool:
+    """NumPy would turn all of a list's numbers into text for the sake of one word."""
+    return isinstance(rows, list | tuple) and np.asarray(rows).dtype.kind in "US"
+
+
+def to_table(X: Any, names: Collection[str] | None = None) -> Table:
+    """A table of X, which is in memory. Of a frame, it takes only the columns in `names`."""
+    X = as_container(X)
+    if scipy.sparse.issparse(X):
+        matrix = scipy.sparse.csr_array(X, dtype=float)
+        return Table(X.shape[0], [SparsePanel(column_names(X), matrix)])
+    if isinstance(X, np.ndarray) and X.dtype.kind in "fiub":
+        return Table(len(X), [MatrixPanel(column_names(X), X)])
+    return Table(len(X), _frame_panels(pd.DataFrame(X) if not is_frame(X) else X, names))
+
+
+def _frame_panels(frame: pd.DataFrame, names: Collection[str] | None) -> list[NamedPanel]:
+    own = column_names(frame)
+    wanted = set(own if names is None else names)
+    if wanted and (matrix := _as_one_matrix(frame)) is not None:
+        return [MatrixPanel(own, matrix)]
+    arrow, sparse, strided = {}, {}, {}
+    for position, (name, (_, column)) in enumerate(zip(own, frame.items())):
+        if name not in wanted:
+            continue
+        values = _values(column)
+        if isinstance(values, pd.arrays.SparseArray) and values.fill_value == 0:
+            sparse[name] = values
+        elif isinstance(values, np.ndarray) and _is_strided(values):
+            strided[name] = position
+        else:
+            arrow[name] = to_arrow(values, name)
+    panels: list[NamedPanel] = [ArrowPanel(pa.table(arrow))] if arrow else []
+    if sparse:
+        panels.append(SparsePanel(list(sparse), _sparse_matrix(sparse.values(), len(frame))))
+    if strided:  # views of a row-major matrix, which is far quicker to read whole
+        matrix = frame.iloc[:, list(strided.values())].to_numpy()
+        panels.append(MatrixPanel(list(strided), matrix))
+    return panels
+
+
+def _as_one_matrix(frame: pd.DataFrame) -> np.ndarray | None:
+    """The frame's own memory, if that is a single matrix of numbers."""
+    dtype, *others = set(frame.dtypes.tolist())
+    if others or not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
+        return None
+    head = frame.iloc[:1]  # two copies of it would lie apart
+    return frame.to_numpy() if np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
+
+
+def _values(column: pd.Series) -> Any:
+    """`values` alone would drop a time zone."""
+    return column.values if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _is_strided(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and not values.flags.c_contiguous
+
+
+def _sparse_matrix(columns: Iterable[Any], n_rows: int) -> scipy.sparse.csr_array:
+    values, rows = zip(*((each.sp_values, each.sp_index.indices) for each in columns))
+    starts = np.cumsum([0, *map(len, values)])
+    parts = np.concatenate(values, dtype=float), np.concatenate(rows), starts
+    return scipy.sparse.csc_array(parts, shape=(n_rows, len(values))).tocsr()
+
+
+def as_vector(vector: Any, name: str) -> Any:
+    """One value per row, from a series, a list or a table of one column."""
+    if isinstance(vector, np.ma.MaskedArray):
+        vector = np.ma.filled(vector.astype(float), np.nan)
+    if not (is_lazy(vector) or isinstance(vector, pd.Series | pd.DataFrame)):
+        vector = np.asarray(vector)
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        vector = vector.iloc[:, 0] if is_frame(vector) else vector[:, 0]
+    if vector.ndim != 1:
+        raise ValueError(
+            f"{shown_name(name)} should be a 1d array with one value per row, or the name of a "
+            f"column, but is {vector.ndim}-dimensional. Fit one target at a time."
+        )
+    return vector
+
+
+def to_arrow(values: Any, name: str) -> pa.Array:
+    values = _values(values) if isinstance(values, pd.Series) else values
+    if isinstance(values, pd.arrays.SparseArray):
+        values = np.asarray(values)
+    elif hasattr(values, "todense"):
+        values = values.todense()
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return arrow_numbers(values)
+    if isinstance(values, pd.Categorical) and values.categories.dtype.kind not in "fiub":
+        labels = pa.array(map(str, values.categories), pa.string())
+        return pa.DictionaryArray.from_arrays(pa.array(values.codes, mask=values.isna()), labels)
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return _mixed_objects(pd.Series(values), name)
+
+
+def _mixed_objects(values: pd.Series, name: str) -> pa.Array:
+    present = values.dropna()
+    if all(isinstance(value, _REAL) for value in present):
+        return pa.array(values.where(values.notna(), np.nan).astype(float))
+    for value in present:
+        if not isinstance(value, str | _REAL):
+            raise TypeError(
+                f"Column {shown_name(name)!r} holds {value!r}, but each value of the argument "
+                "must be a string or a number. Convert or exclude the column."
+            )
+    return pa.array(values.map(str, na_action="ignore"), pa.string(), from_pandas=True)
