@@ -2,13 +2,18 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
+import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import make_scorer, mean_squared_error
 from sklearn.model_selection import KFold
 from tabular import assert_agrees, reference
 
@@ -145,3 +150,22 @@ assert sys.modules["daskselect.stats.loops"]._sum_products.stats.cache_path is N
 np.testing.assert_allclose(products.xtx, X.T.astype(float) @ X.astype(float), atol=1e-6)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("form", ["one row group", "one partition"])
+def test_a_lone_partition_is_shared_out_with_the_same_bits_on_any_scheduler(
+    tmp_path, monkeypatch, form
+):
+    monkeypatch.setattr(rows, "SLICE_BYTES", 0)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100_000, 16))).add_prefix("c")
+    frame.to_parquet(path := tmp_path / "one.parquet")
+    source = path if form == "one row group" else dd.from_pandas(frame, 1)
+    scorers = "neg_mean_squared_error", make_scorer(mean_squared_error, greater_is_better=False)
+    with mock.patch.object(rows, "_tally_table", wraps=rows._tally_table) as slices:
+        first = RFECV(scoring=scorers[0]).fit(source, "c0")
+    assert slices.call_count == 4
+    assert_agrees(OLS().fit(first.products_), reference(frame.iloc[:, 1:], frame["c0"]))
+    with ThreadPoolExecutor(1) as pool, dask.config.set(pool=pool):
+        second = RFECV(scoring=scorers[1]).fit(source, "c0")  # whose second pass needs the folds
+    assert np.array_equal(first.products_.xtx, second.products_.xtx)
+    assert_allclose(first.curve_["cv_std"], second.curve_["cv_std"], rtol=1e-9)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 from dask.task_spec import Task
 
 from .running.tasks import Tasks, new_keys
 from .source import Work, task_bytes
 from .tables.containers import column_kinds, is_lazy, to_arrow, to_table
+from .tables.panels import SparsePanel
 from .tables.roles import shown_name
 from .tables.table import Table
 
@@ -37,18 +36,18 @@ class MemorySource:
 
     def tasks(self, work: Work, columns: Sequence[str], as_labels: Collection[str]) -> Tasks:
         table = with_vectors(to_table(self._X, columns), self._vectors)
-        is_sparse = scipy.sparse.issparse(self._X)
-        size = 12 * self._X.nnz if is_sparse else 8 * table.n_rows * len(columns)
-        n_tasks = max(1, min(-(-size // task_bytes(size, len(columns))), table.n_rows))
-        cuts = [table.n_rows * number // n_tasks for number in range(n_tasks + 1)]
-        keys = new_keys("scan", n_tasks)
-        graph = {
-            key: Task(
-                key, partial(_read_slice, partial(work, n_tasks, key[1]), table, slice(*ends))
-            )
-            for key, ends in zip(keys, pairwise(cuts))
-        }
-        return Tasks(graph, keys, in_memory=True)
+        return slice_tasks(work, table, len(columns))
+
+
+def slice_tasks(work: Work, table: Table, width: int, least_bytes: int = 0) -> Tasks:
+    """A task for each slice of the rows, of which `width` columns will be read."""
+    sparse = [panel.matrix for panel in table.panels if isinstance(panel, SparsePanel)]
+    n_dense = max(width - sum(matrix.shape[1] for matrix in sparse), 0)
+    size = 8 * table.n_rows * n_dense + 12 * sum(matrix.nnz for matrix in sparse)
+    count = max(1, min(-(-size // max(least_bytes, task_bytes(size, width))), table.n_rows))
+    keys = new_keys("scan", count)
+    graph = {key: Task(key, partial(_read_slice, work, table, count, key[1])) for key in keys}
+    return Tasks(graph, keys, in_memory=True)
 
 
 def with_vectors(table: Table, vectors: Mapping[str, Any]) -> Table:
@@ -64,9 +63,9 @@ def require_same_length(X: Any, vector: Any, name: str, where: str = "") -> None
         )
 
 
-def _read_slice(work: Callable[[list[Table]], Any], table: Table, rows: slice) -> Any:
-    is_whole = rows.stop - rows.start == table.n_rows
-    return work([table if is_whole else table.rows(rows)])
+def _read_slice(work: Work, table: Table, count: int, number: int) -> Any:
+    rows = slice(table.n_rows * number // count, table.n_rows * (number + 1) // count)
+    return work(count, number, [table if count == 1 else table.rows(rows)])
 
 
 def _is_reordered(X: Any, vector: Any) -> bool:

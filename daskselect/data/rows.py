@@ -15,10 +15,11 @@ from ..stats.block import NARROW
 from ..stats.kernel import UnusableValueError
 from ..stats.lapack import Floats
 from ..stats.products import CrossProducts, Part
+from .in_memory import slice_tasks
 from .plan import Plan
 from .running.blas import one_blas_thread
 from .running.cluster import release_spare_memory
-from .running.schedule import run, tree_sum
+from .running.schedule import run, run_here, tree_sum
 from .running.tasks import Tasks
 from .source import Source
 from .tables.gaps import Gaps, describe_counts, find_gaps, find_nulls, out_of_range
@@ -27,6 +28,8 @@ from .tables.table import Table
 
 WIDE = 500  # columns; beyond this, partial results are merged in pairs so that few wait in memory
 FAN_IN = 8
+FEW_PARTITIONS = 4  # fewer would leave cores idle, so each shares its rows out among threads
+SLICE_BYTES = 32 * 2**20  # at least, for each of those; with folds, smaller ones gain nothing
 BULK_VALUES = 2**24  # in the whole pass; with fewer it is over before compiled code could load
 
 
@@ -126,21 +129,35 @@ def no_rows_error(plan: Plan, gaps: Gaps) -> NoRowsError:
 def _tally_partition(
     plan: Plan, measure: Measure[Result], count: int, number: int, tables: Iterable[Table]
 ) -> Tally[Result]:
-    tally, width = Tally[Result](), len(plan.terms)
+    tally, width, n_rows = Tally[Result](), len(plan.terms), 0
+    is_lonely = count < FEW_PARTITIONS and width <= WIDE
     with one_blas_thread():
         for position, table in enumerate(tables):
-            if width < NARROW and count * table.n_rows * width >= BULK_VALUES:
+            n_rows += table.n_rows
+            if width < NARROW and count * n_rows * width >= BULK_VALUES:
                 table = replace(table, is_bulk=True)
             table = plan.filters.apply(table) if plan.filters and table.n_rows else table
             if table.n_rows:
-                tally += _tally_table(plan, measure, table, (number, position))
+                tally_of = _tally_on_threads if is_lonely else _tally_table
+                tally += tally_of(plan, measure, table, (number, position))
             del table  # or it would stay in memory while the next one is read
     release_spare_memory()
     return tally
 
 
+def _tally_on_threads(
+    plan: Plan, measure: Measure[Result], table: Table, position: tuple[int, ...]
+) -> Tally[Result]:
+    def tally_slice(count: int, number: int, tables: Iterable[Table]) -> Tally[Result]:
+        (rows,) = tables
+        return _tally_table(plan, measure, rows, (*position, number) if count > 1 else position)
+
+    tasks = slice_tasks(tally_slice, table, len(plan.terms) + 1, SLICE_BYTES)
+    return run_here(tree_sum(tasks, FAN_IN))[0]
+
+
 def _tally_table(
-    plan: Plan, measure: Measure[Result], table: Table, position: tuple[int, int]
+    plan: Plan, measure: Measure[Result], table: Table, position: tuple[int, ...]
 ) -> Tally[Result]:
     drawn = plan.dealer.draw(table, plan.target, position)
 

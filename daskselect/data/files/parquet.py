@@ -33,6 +33,7 @@ class ParquetReader:
                 require_unique(stored.names)
             if metadata.num_rows:
                 break
+        self._n_groups = {file: metadata.num_row_groups}
         keys = hive_keys(files)
         self._keys = keys.select([name for name in keys.column_names if name not in stored.names])
         folders = [(f.name, pa.dictionary(pa.int32(), f.type)) for f in self._keys.schema]
@@ -44,7 +45,6 @@ class ParquetReader:
 
     def pieces(self, columns: Sequence[str], as_labels: Collection[str]) -> list[Piece]:
         schema = pa.schema(map(self.schema.field, columns))
-        request = Request(schema, self._known, frozenset(as_labels), self._filters)
         costs = {n: max(self._files[n].size, OPENING_BYTES) for n in self._wanted_files()}
         limit = task_bytes(sum(costs.values()), len(columns))
         folders = self._keys.to_pydict()
@@ -53,7 +53,7 @@ class ParquetReader:
         for number, cost in costs.items():
             file = self._files[number]
             keys = {name: values[number] for name, values in folders.items()}
-            n_shares = max(1, round(cost / limit))
+            n_shares = max(1, min(round(cost / limit), self._n_groups.get(file, cost)))
             for share in range(n_shares):
                 is_full = filled >= (1 - LEEWAY) * limit and filled + cost > (1 + LEEWAY) * limit
                 if batches[-1] and (n_shares > 1 or is_full):
@@ -61,6 +61,9 @@ class ParquetReader:
                     filled = 0
                 batches[-1].append(Share(file, keys, share, n_shares))
                 filled += cost
+        request = Request(
+            schema, self._known, frozenset(as_labels), self._filters, len(batches) == 1
+        )
         return [partial(read_shares, request, batch) for batch in batches]
 
     def _with_types_for_nulls(self, schema: pa.Schema) -> pa.Schema:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from ..source import MAX_TASK_BYTES, efficient_bytes
+from ..source import MAX_TASK_BYTES, MIN_TASK_BYTES, efficient_bytes
 from ..tables.filters import Condition, Filters
 from ..tables.kinds import Kind, kind_of_arrow
 from .listing import File
@@ -43,6 +43,7 @@ class Request:
     known: frozenset[str] | None  # if given, any other column in a file is an error
     labels: frozenset[str]  # these may be numbers in one file and text in another
     filters: Filters | None
+    is_alone: bool  # the only task, which may as well use every core
 
     @cached_property
     def text(self) -> list[str]:
@@ -89,11 +90,15 @@ def _read_share(request: Request, share: Share, source: pa.NativeFile) -> Iterat
     if text or (is_huge and not is_local):
         reader = _reader_of(source, is_huge or is_local, metadata=metadata, read_dictionary=text)
     expected, n_read = sum(sizes[group] for group in groups), 0
+    use_threads = request.is_alone and 8 * expected * len(names) > MIN_TASK_BYTES
     if expected > (max_rows := chunk_bytes // (8 * len(names))):
-        tables = map(pa.table, reader.iter_batches(max_rows, groups, columns, use_threads=False))
+        tables = map(pa.table, reader.iter_batches(max_rows, groups, columns, use_threads))
     else:
+        read = partial(reader.read_row_groups, groups, use_threads=use_threads)
         step = (LOCAL_READ_BYTES if is_local else REMOTE_READ_BYTES) // (8 * expected) or 1
-        tables = map(partial(_read_whole, reader, groups, columns), [step])
+        tables = map(
+            partial(_read_in_steps, read, columns), [len(columns) if use_threads else step]
+        )
     for table in tables:
         for name in share.keys.keys() & names:
             type_ = request.schema.field(name).type.value_type
@@ -114,10 +119,9 @@ def _reader_of(source: pa.NativeFile, is_streamed: bool, **options: Any) -> pq.P
     )
 
 
-def _read_whole(
-    reader: pq.ParquetFile, groups: list[int], columns: list[str], step: int
+def _read_in_steps(
+    read: Callable[[list[str]], pa.Table], columns: list[str], step: int
 ) -> pa.Table:
-    read = partial(reader.read_row_groups, groups, use_threads=False)
     if len(columns) <= step:
         return read(columns)
     parts = [read(columns[start : start + step]) for start in range(0, len(columns), step)]

@@ -50,12 +50,21 @@ def run(
     bar = progress_bar(progress, len(partitions), lambda: len(partitions) - len(waiting))
     with one_blas_thread(), bar:
         if tasks.in_memory and len(tasks.graph) == 1:
-            return [tasks.graph[tasks.keys[0]]()]
+            return run_here(tasks)
         get, options = _local_scheduler(tasks.in_memory, max_threads), {}
         if is_wanted(progress):
             count = Callback(posttask=lambda key, *_: waiting.discard(key))
             options["callbacks"] = [*Callback.active, count._callback]
         return list(get(tasks.graph, tasks.keys, **options))
+
+
+def run_here(tasks: Tasks) -> list[Any]:
+    """Compute in this process, even from within a task, and unseen by progress bars."""
+    if len(tasks.graph) == 1:
+        return [tasks.graph[tasks.keys[0]]()]
+    # The user's own pool may have no thread left but the one that would wait for it.
+    get = dask.local.get_sync if dask.config.get("pool", None) else _local_scheduler(True, None)
+    return list(get(tasks.graph, tasks.keys, callbacks=[]))
 
 
 def task_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

@@ -38,7 +38,7 @@ class Dealer:
         folds = max(self.n_folds, 1) if self.patterns is None else 1 + 2 * self.n_folds
         return folds + bool(self.holdout)
 
-    def draw(self, table: Table, target: str, position: tuple[int, int]) -> np.ndarray | None:
+    def draw(self, table: Table, target: str, position: tuple[int, ...]) -> np.ndarray | None:
         """Each row's fold or pattern, or `HELD_OUT`. Every pass draws the same."""
         if not self.n_folds and not self.holdout:
             return None
