@@ -204,9 +204,9 @@ def test_numbers_saved_as_text_are_not_taken_for_ids(refusal, table):
 def test_the_table_is_opened_once_and_its_numbers_read_once(answer, raw, monkeypatch):
     requests, pieces = [], CsvReader.pieces
 
-    def noted(reader, columns, as_labels):
+    def noted(reader, columns, *options):
         requests.append((reader, columns))
-        return pieces(reader, columns, as_labels)
+        return pieces(reader, columns, *options)
 
     monkeypatch.setattr(CsvReader, "pieces", noted)
     answer("select raw.csv -t y -m elbow --cv 3 --report r.html")

@@ -255,3 +255,27 @@ def test_a_column_of_a_csv_can_be_both_the_groups_and_a_feature(tmp_path):
     assert from_file.column_names == ["year"]
     assert from_file.n_holdout == in_memory.n_holdout > 0
     np.testing.assert_allclose(from_file.xty, in_memory.xty)
+
+
+@pytest.mark.parametrize("form", ["frame", "X and y", "one file", "many files"])
+def test_a_scan_of_fewer_columns_holds_out_the_same_rows(tmp_path, monkeypatch, form):
+    for name in ("in_memory.LARGE_SLICE_BYTES", "files.row_groups.MAX_TASK_BYTES"):
+        monkeypatch.setattr(f"daskselect.data.{name}", 2**21)
+    monkeypatch.setattr("daskselect.data.files.stored.MIN_CHUNK_BYTES", 2**20)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60_000, 20))).add_prefix("c")
+    for number, part in enumerate(np.split(frame.index, 1 if form == "one file" else 30)):
+        frame.loc[part].to_parquet(tmp_path / f"{number}.parquet")
+    data = {"frame": (frame, "c0"), "X and y": (frame.iloc[:, 1:], frame["c0"])}
+    X, y = data.get(form, (tmp_path, "c0"))
+    whole = scan(*((frame, "c0") if form in data else (X, y)), cv=3, holdout=0.25)
+    assert_allclose(scan(X, y, columns=["c1"], holdout=0.25).mean, whole.mean[:1], rtol=1e-9)
+
+
+def test_batches_with_rare_events_are_not_dealt_alike_and_units_do_not_matter():
+    rows, means = np.arange(1_000.0)[:, None], set()
+    for event in range(1, 11):
+        y = np.eye(1, len(rows), event)[0]
+        mean, in_new_units = (scan(rows, each, holdout=0.25).mean[0] for each in (y, 1.8 * y + 32))
+        assert mean == pytest.approx(in_new_units)
+        means.add(round(mean, 6))
+    assert len(means) == 10

@@ -70,6 +70,13 @@ def test_every_type_and_layout(stripes, dtype, layout):
     assert_same_t_values(OLS().fit(X, y, weights), X[used], y[used], weights[used])
 
 
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+def test_any_byte_but_zero_is_true(stripes, container):
+    stored = values("u1", 20) * values("?", 20, seed=1)
+    X, y = stored > 0, target(stored > 0)
+    assert_agrees(OLS().fit(container(stored.view(bool)), y), reference(X, y))
+
+
 @pytest.mark.parametrize("width", [9, 10, 11, block.NARROW - 1])
 def test_widths_that_do_and_do_not_fill_the_last_group(stripes, width):
     X = values("f8", width)
@@ -156,7 +163,7 @@ np.testing.assert_allclose(products.xtx, X.T.astype(float) @ X.astype(float), at
 def test_a_lone_partition_is_shared_out_with_the_same_bits_on_any_scheduler(
     tmp_path, monkeypatch, form
 ):
-    monkeypatch.setattr(rows, "SLICE_BYTES", 0)
+    monkeypatch.setattr(rows, "LARGE_SLICE_BYTES", 0)
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100_000, 16))).add_prefix("c")
     frame.to_parquet(path := tmp_path / "one.parquet")
     source = path if form == "one row group" else dd.from_pandas(frame, 1)

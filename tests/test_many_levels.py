@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from daskselect import OLS, scan
 from daskselect.data.absorbed import Absorbed
 from daskselect.data.running import capacity
-from daskselect.data.running.blas import one_blas_thread
+from daskselect.stats.blas import one_blas_thread
 
 N_ROWS, N_LEVELS = 3000, 260
 

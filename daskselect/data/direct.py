@@ -26,6 +26,7 @@ def direct_tasks(
     work: Work,
     columns: Sequence[str],
     as_labels: Collection[str],
+    cut_for: int | None,
 ) -> Tasks | None:
     """The tasks, if the frame and the vectors are just numeric columns of the same files."""
     datasets = [_dataset(each) for each in (frame, *vectors.values())]
@@ -38,7 +39,7 @@ def direct_tasks(
     needed = list(dict.fromkeys([*columns, *roles.values()]))
     if any(source.kinds.get(name) is not Kind.NUMBER for name in needed):
         return None
-    return source.tasks(partial(_with_roles, work, roles), needed, as_labels)
+    return source.tasks(partial(_with_roles, work, roles), needed, as_labels, cut_for)
 
 
 def _dataset(data: Any) -> Any:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
+from ..stats.blas import one_blas_thread
 from ..stats.block import Block
 from ..stats.factor import Factor
 from ..stats.kernel import factorize
 from ..stats.lapack import Floats
 from ..stats.products import Part
 from .rows import Measure, Rows, Tally
-from .running.blas import one_blas_thread
 from .running.schedule import run
 from .running.tasks import Tasks, new_keys
 from .tables.layout import Layout

@@ -11,7 +11,7 @@ import pandas as pd
 from dask.task_spec import Task
 
 from .running.tasks import Tasks, new_keys
-from .source import Work, task_bytes
+from .source import LARGE_SLICE_BYTES, Work, task_bytes
 from .tables.containers import column_kinds, is_lazy, to_arrow, to_table
 from .tables.panels import SparsePanel
 from .tables.roles import shown_name
@@ -34,17 +34,22 @@ class MemorySource:
                     f"{name}.loc[X.index], or pass {name}.to_numpy() to pair by position."
                 )
 
-    def tasks(self, work: Work, columns: Sequence[str], as_labels: Collection[str]) -> Tasks:
+    def tasks(
+        self, work: Work, columns: Sequence[str], as_labels: Collection[str], cut_for: int | None
+    ) -> Tasks:
         table = with_vectors(to_table(self._X, columns), self._vectors)
-        return slice_tasks(work, table, len(columns))
+        return slice_tasks(
+            work, table, cut_for or len(columns), LARGE_SLICE_BYTES if cut_for else 0
+        )
 
 
-def slice_tasks(work: Work, table: Table, width: int, least_bytes: int = 0) -> Tasks:
-    """A task for each slice of the rows, of which `width` columns will be read."""
+def slice_tasks(work: Work, table: Table, width: int, least_bytes: int) -> Tasks:
+    """A task for each slice of the rows, sized for `width` columns."""
     sparse = [panel.matrix for panel in table.panels if isinstance(panel, SparsePanel)]
     n_dense = max(width - sum(matrix.shape[1] for matrix in sparse), 0)
     size = 8 * table.n_rows * n_dense + 12 * sum(matrix.nnz for matrix in sparse)
-    count = max(1, min(-(-size // max(least_bytes, task_bytes(size, width))), table.n_rows))
+    count = -(-size // max(least_bytes, task_bytes(size, width)))
+    count = min(count + count % 2, table.n_rows) if count > 1 else 1  # cores come in pairs
     keys = new_keys("scan", count)
     graph = {key: Task(key, partial(_read_slice, work, table, count, key[1])) for key in keys}
     return Tasks(graph, keys, in_memory=True)

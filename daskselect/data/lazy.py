@@ -33,8 +33,10 @@ class LazySource:
         self.n_rows = None if is_frame(X) or np.isnan(X.shape[0]) else int(X.shape[0])
         self._X, self._vectors = X, vectors
 
-    def tasks(self, work: Work, columns: Sequence[str], as_labels: Collection[str]) -> Tasks:
-        if direct := direct_tasks(self._X, self._vectors, work, columns, as_labels):
+    def tasks(
+        self, work: Work, columns: Sequence[str], as_labels: Collection[str], cut_for: int | None
+    ) -> Tasks:
+        if direct := direct_tasks(self._X, self._vectors, work, columns, as_labels, cut_for):
             return direct
         X, vectors = self._X, list(self._vectors.values())
         count = X.npartitions if is_frame(X) else X.numblocks[0]

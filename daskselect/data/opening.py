@@ -24,7 +24,15 @@ from .plan import (
 )
 from .rows import Rows
 from .source import Source
-from .tables.containers import as_container, as_vector, has_names, is_frame, is_lazy, name_of
+from .tables.containers import (
+    arrow_backed,
+    as_container,
+    as_vector,
+    has_names,
+    is_frame,
+    is_lazy,
+    name_of,
+)
 from .tables.filters import Filters
 from .tables.folds import Dealer, apply_splitter
 from .tables.kinds import Kind, kind_of_dtype
@@ -71,7 +79,7 @@ def open_rows(
     n_folds, patterns = int(cv) if isinstance(cv, Integral) else 0, None
     is_stored = is_path(X) or isinstance(X, FileSource)
     if not is_stored:
-        X = as_container(X)
+        X = as_container(arrow_backed(X))
         if unexpected := [*read_options, *(["storage_options"] if storage_options else [])]:
             raise TypeError(f"{unexpected[0]!r} is no option of scan for data that is not a path.")
     if cv is not None and not n_folds:

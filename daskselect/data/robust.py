@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.sparse import csr_array
 
 from ..stats.fit import Fit
@@ -16,7 +17,7 @@ from ..stats.problem import Problem
 from ..stats.products import Part
 from .rows import Rows
 from .tables.layout import Layout
-from .tables.levels import Levels
+from .tables.levels import distinct_labels
 from .tables.table import Table
 
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -25,10 +26,15 @@ FULL_LEVERAGE = 1 - 1e-10  # such a row is fitted exactly, and its residual is r
 
 @dataclass(frozen=True, eq=False)
 class _ClusterScores:
-    sums: pd.DataFrame  # a row per cluster
+    labels: pa.Array
+    sums: Floats  # a row per label
 
     def __add__(self, other: _ClusterScores) -> _ClusterScores:
-        return _ClusterScores(pd.concat([self.sums, other.sums]).groupby(level=0, sort=False).sum())
+        both = pa.concat_arrays([self.labels, other.labels]).dictionary_encode()
+        sums = np.zeros((len(both.dictionary), self.sums.shape[1]))
+        sums[: len(self.sums)] = self.sums  # labels are numbered as they first occur
+        sums[both.indices.to_numpy()[len(self.sums) :]] += other.sums
+        return _ClusterScores(both.dictionary, sums)
 
 
 def robust_scatter(
@@ -51,7 +57,7 @@ def robust_scatter(
     if clusters is None:
         scatter, _ = rows.reduce(partial(_scatter, scores, LEVERAGE_POWERS[cov_type]))
         return scatter * (adjustment if cov_type == "HC1" else 1.0), None
-    sums = rows.reduce(partial(_cluster_scores, scores, clusters))[0].sums.to_numpy()
+    sums = rows.reduce(partial(_cluster_scores, scores, len(fit.params), clusters))[0].sums
     if (count := len(sums)) < 2:
         raise ValueError("Cluster-robust errors need at least 2 clusters. Use cov_type='HC3'.")
     return sums.T @ sums * count / (count - 1) * adjustment * (fit.n - 1) / fit.n, count
@@ -89,17 +95,13 @@ def _scatter(
 
 
 def _cluster_scores(
-    scores: partial, name: str, part: Part, table: Table, weights: Floats | None
+    scores: partial, width: int, name: str, part: Part, table: Table, weights: Floats | None
 ) -> _ClusterScores:
-    levels = Levels.of(table, name, limited=False)
-    if None in levels.labels:
+    labels, codes = distinct_labels(table.column(name))
+    if labels.null_count:
         raise ValueError("Some rows have no cluster. Give each row one, or filter those rows out.")
-    sums, start = None, 0
+    sums, start = np.zeros((len(labels), width)), 0
     for coordinates, residuals in scores(table, weights):
-        present, codes = np.unique(
-            levels.codes[start : start + len(residuals)], return_inverse=True
-        )
-        sums = np.zeros((len(levels.labels), coordinates.shape[1])) if sums is None else sums
-        sums[present] += csr_array((residuals, codes, np.arange(len(codes) + 1))).T @ coordinates
-        start += len(codes)
-    return _ClusterScores(pd.DataFrame(sums, index=levels.labels))
+        own, present = pd.factorize(codes[start : (start := start + len(residuals))])
+        sums[present] += csr_array((residuals, own, np.arange(len(own) + 1))).T @ coordinates
+    return _ClusterScores(labels, sums)

@@ -11,17 +11,17 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 from dask.sizeof import sizeof
 
+from ..stats.blas import one_blas_thread
 from ..stats.block import NARROW
 from ..stats.kernel import UnusableValueError
 from ..stats.lapack import Floats
 from ..stats.products import CrossProducts, Part
 from .in_memory import slice_tasks
 from .plan import Plan
-from .running.blas import one_blas_thread
 from .running.cluster import release_spare_memory
 from .running.schedule import run, run_here, tree_sum
 from .running.tasks import Tasks
-from .source import Source
+from .source import LARGE_SLICE_BYTES, Source
 from .tables.gaps import Gaps, describe_counts, find_gaps, find_nulls, out_of_range
 from .tables.roles import TARGET, WEIGHT, shown_name
 from .tables.table import Table
@@ -29,7 +29,6 @@ from .tables.table import Table
 WIDE = 500  # columns; beyond this, partial results are merged in pairs so that few wait in memory
 FAN_IN = 8
 FEW_PARTITIONS = 4  # fewer would leave cores idle, so each shares its rows out among threads
-SLICE_BYTES = 32 * 2**20  # at least, for each of those; with folds, smaller ones gain nothing
 BULK_VALUES = 2**24  # in the whole pass; with fewer it is over before compiled code could load
 
 
@@ -86,8 +85,10 @@ class Rows:
         needed = {plan.target, plan.weight, *self.labels, *(term.name for term in plan.features)}
         needed.update(plan.filters.columns if plan.filters else ())
         columns = [name for name in kinds if name in needed]
-        work = partial(_tally_partition, plan, measure)
-        return self.source.tasks(work, columns, labels.intersection(columns))
+        # A scan of fewer columns must hold out the same rows, so it must make the same cuts.
+        cut_for = len(kinds) + (plan.target not in kinds) if plan.dealer.is_by_position else None
+        work = partial(_tally_partition, plan, measure, cut_for or len(plan.terms) + 1)
+        return self.source.tasks(work, columns, labels.intersection(columns), cut_for)
 
     def merged(self, tasks: Tasks) -> Tasks:
         return tree_sum(tasks, 2 if len(self.plan.terms) > WIDE else FAN_IN)
@@ -127,18 +128,24 @@ def no_rows_error(plan: Plan, gaps: Gaps) -> NoRowsError:
 
 
 def _tally_partition(
-    plan: Plan, measure: Measure[Result], count: int, number: int, tables: Iterable[Table]
+    plan: Plan,
+    measure: Measure[Result],
+    width: int,
+    count: int,
+    number: int,
+    tables: Iterable[Table],
 ) -> Tally[Result]:
-    tally, width, n_rows = Tally[Result](), len(plan.terms), 0
+    """`width` is the number of columns that the rows are cut for."""
+    tally, n_terms, n_rows = Tally[Result](), len(plan.terms), 0
     is_lonely = count < FEW_PARTITIONS and width <= WIDE
+    tally_of = partial(_tally_on_threads, width=width) if is_lonely else _tally_table
     with one_blas_thread():
         for position, table in enumerate(tables):
             n_rows += table.n_rows
-            if width < NARROW and count * n_rows * width >= BULK_VALUES:
+            if n_terms < NARROW and count * n_rows * n_terms >= BULK_VALUES:
                 table = replace(table, is_bulk=True)
             table = plan.filters.apply(table) if plan.filters and table.n_rows else table
             if table.n_rows:
-                tally_of = _tally_on_threads if is_lonely else _tally_table
                 tally += tally_of(plan, measure, table, (number, position))
             del table  # or it would stay in memory while the next one is read
     release_spare_memory()
@@ -146,13 +153,13 @@ def _tally_partition(
 
 
 def _tally_on_threads(
-    plan: Plan, measure: Measure[Result], table: Table, position: tuple[int, ...]
+    plan: Plan, measure: Measure[Result], table: Table, position: tuple[int, ...], width: int
 ) -> Tally[Result]:
     def tally_slice(count: int, number: int, tables: Iterable[Table]) -> Tally[Result]:
         (rows,) = tables
         return _tally_table(plan, measure, rows, (*position, number) if count > 1 else position)
 
-    tasks = slice_tasks(tally_slice, table, len(plan.terms) + 1, SLICE_BYTES)
+    tasks = slice_tasks(tally_slice, table, width, LARGE_SLICE_BYTES)
     return run_here(tree_sum(tasks, FAN_IN))[0]
 
 

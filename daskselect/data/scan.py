@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..stats.blas import one_blas_thread
 from ..stats.factor import Factor
 from ..stats.kernel import factorize
 from ..stats.lapack import Floats
@@ -20,7 +21,6 @@ from .in_memory import MemorySource
 from .opening import open_rows
 from .plan import Plan
 from .rows import Measure, Rows
-from .running.blas import blas_for, one_blas_thread
 from .running.capacity import Capacity
 from .tables.encode import encode, read_levels, settle_kinds, with_observed_cells
 from .tables.gaps import Gaps
@@ -139,9 +139,7 @@ def screen(rows: Rows) -> tuple[Marginals, Gaps]:
 
 
 def require_no_leak(products: CrossProducts, among: Sequence[str]) -> None:
-    with blas_for(products.width):  # it merges the folds
-        copies = products.copies_of_target()
-    for name in copies:
+    for name in products.copies_of_target():
         if name in among:
             raise ValueError(
                 f"The feature {name!r} is the target itself. Leave it out of X, or pass its name "

@@ -13,6 +13,7 @@ Work = Callable[[int, int, Iterable[Table]], Any]
 """Reduces the tables of one partition, given the number of partitions and its own."""
 
 MIN_TASK_BYTES = 4 * 2**20  # less than this does not repay a task's overhead
+LARGE_SLICE_BYTES = 32 * 2**20  # or less than this, if it is to be dealt into folds
 MAX_TASK_BYTES = 128 * 2**20
 MIN_TASKS = 16  # so that middling data still keeps a laptop's cores busy
 ROWS_PER_COLUMN = 24  # then factoring and merging a chunk cost a twentieth of its products
@@ -25,8 +26,13 @@ class Source(Protocol):
     index_columns: Collection[str]  # readable by name, but no features by default
     n_rows: int | None  # where it is known without reading
 
-    def tasks(self, work: Work, columns: Sequence[str], as_labels: Collection[str]) -> Tasks:
-        """One task per partition, which reads these columns and the vectors passed beside X."""
+    def tasks(
+        self, work: Work, columns: Sequence[str], as_labels: Collection[str], cut_for: int | None
+    ) -> Tasks:
+        """One task per partition, which reads these columns and the vectors passed beside X.
+
+        With `cut_for`, the rows are cut as for that many columns, whichever are read.
+        """
 
 
 def efficient_bytes(width: int) -> int:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from ..data.opening import open_rows
 from ..data.plan import require_choice
-from ..data.running.blas import blas_for
 from ..data.scan import summarize
 from ..report.frames import feature_frame
+from ..stats.blas import blas_for
 from ..stats.products import CrossProducts
 from .model import refuse_extras, require_varying_target
 

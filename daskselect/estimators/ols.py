@@ -11,10 +11,10 @@ from sklearn.utils._param_validation import StrOptions
 from ..data.opening import open_rows
 from ..data.robust import LEVERAGE_POWERS, robust_scatter
 from ..data.rows import NoRowsError
-from ..data.running.blas import blas_for
 from ..data.scan import summarize
 from ..data.tables.gaps import Gaps
 from ..data.tables.roles import CLUSTER
+from ..stats.blas import blas_for
 from ..stats.products import CrossProducts
 from .model import LinearModel, needs_rows, products_of, refuse_extras
 

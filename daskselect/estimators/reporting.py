@@ -12,13 +12,13 @@ import numpy as np
 
 from ..data.files.output import atomic_output
 from ..data.plan import as_names
-from ..data.running.blas import blas_for
 from ..report import notes, plots, reasons
 from ..report.cases import Case, cases_of
 from ..report.frames import curve_frame, feature_frame, ranking_frame
 from ..report.page import Page, Picture, SecondOpinion
 from ..search.elbow import choose_count, rank_terms
 from ..search.nested import Nested
+from ..stats.blas import blas_for
 from ..stats.criteria import measures
 from ..stats.fit import Fit
 from ..stats.names import find_names

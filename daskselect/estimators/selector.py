@@ -18,12 +18,12 @@ from sklearn.utils.validation import check_is_fitted
 from ..data import apply
 from ..data.plan import as_names
 from ..data.rows import Rows
-from ..data.running.blas import blas_for
 from ..data.tables.containers import is_frame, is_lazy
 from ..report import notes, plots
 from ..report.frames import path_frame
 from ..report.summary import Summary
 from ..report.tables import path_table
+from ..stats.blas import blas_for
 from ..stats.names import find_names
 from ..stats.products import CrossProducts
 from .model import LinearModel, products_of, require_varying_target

@@ -13,8 +13,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from ..data.plan import seed_of
-from ..data.running.blas import blas_for
 from ..data.running.schedule import map_for
+from ..stats.blas import blas_for
 from ..stats.products import CrossProducts, Part
 from .selector import Selector
 

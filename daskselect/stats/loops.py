@@ -20,7 +20,7 @@ TILE_VALUES = 2**15  # a quarter of a megabyte, which any second-level cache hol
 MAX_HEIGHT = 512  # rows of a tile; six columns of it then fit the first-level cache
 LINE = 8  # values in a cache line
 GROUP = 3  # columns at a time: 3 × 3 sums and their 6 inputs fit 16 vector registers
-FLOAT, SIGNED = ord("f"), ord("i")  # kinds of NumPy type; booleans go with the unsigned
+FLOAT, SIGNED, BOOLEAN = map(ord, "fib")  # kinds of NumPy type
 
 
 class Stripe:
@@ -94,6 +94,8 @@ def _load(typing: Any, address: Any, type_: Any) -> Any:
 def _number(at: int, kind: int, size: int) -> float:
     if kind == FLOAT:
         return _load(at, np.float64) if size == 8 else _load(at, np.float32)
+    if kind == BOOLEAN:
+        return 1.0 if _load(at, np.uint8) else 0.0  # a mask may store 255 for True
     if size == 8:
         return float(_load(at, np.int64)) if kind == SIGNED else float(_load(at, np.uint64))
     if size == 4:

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from .basis import ALIAS_TOLERANCE
+from .blas import blas_for
 from .coding import Coding
 from .factor import Factor, merge_all
 from .lapack import Floats
@@ -205,7 +206,8 @@ class CrossProducts:
 
     @cached_property
     def used_rows(self) -> Factor:
-        return merge_all(self._parts_of("fold").values())
+        with blas_for(self.width):  # so that its bits do not depend on who asks first
+            return merge_all(self._parts_of("fold").values())
 
     def _parts_of(self, kind: str) -> dict[Part, Factor]:
         return {part: self.parts[part] for part in sorted(self.parts) if part[0] == kind}

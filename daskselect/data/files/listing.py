@@ -28,11 +28,13 @@ class Reader(Protocol):
 
     schema: pa.Schema
 
-    def pieces(self, columns: Sequence[str], as_labels: Collection[str]) -> list[Piece]:
+    def pieces(
+        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
+    ) -> list[Piece]:
         """Share out the rows, in order, whatever the number of workers.
 
         Tables hold exactly `columns`. Those in `as_labels` name things rather than
-        measure them, so a reader must not round them.
+        measure them, so a reader must not round them. They are sized for `width` columns, if given.
         """
 
 

@@ -43,10 +43,13 @@ class ParquetReader:
         self.schema = self._with_types_for_nulls(self.schema)
         self._known = None if excluded is None else frozenset([*self.schema.names, *excluded])
 
-    def pieces(self, columns: Sequence[str], as_labels: Collection[str]) -> list[Piece]:
+    def pieces(
+        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
+    ) -> list[Piece]:
         schema = pa.schema(map(self.schema.field, columns))
         costs = {n: max(self._files[n].size, OPENING_BYTES) for n in self._wanted_files()}
-        limit = task_bytes(sum(costs.values()), len(columns))
+        width = width or len(columns)
+        limit = task_bytes(sum(costs.values()), width)
         folders = self._keys.to_pydict()
         batches: list[list[Share]] = [[]]
         filled = 0
@@ -62,7 +65,7 @@ class ParquetReader:
                 batches[-1].append(Share(file, keys, share, n_shares))
                 filled += cost
         request = Request(
-            schema, self._known, frozenset(as_labels), self._filters, len(batches) == 1
+            schema, self._known, frozenset(as_labels), self._filters, width, len(batches) == 1
         )
         return [partial(read_shares, request, batch) for batch in batches]
 

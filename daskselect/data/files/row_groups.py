@@ -43,6 +43,7 @@ class Request:
     known: frozenset[str] | None  # if given, any other column in a file is an error
     labels: frozenset[str]  # these may be numbers in one file and text in another
     filters: Filters | None
+    width: int  # the columns that tables are sized for
     is_alone: bool  # the only task, which may as well use every core
 
     @cached_property
@@ -85,13 +86,13 @@ def _read_share(request: Request, share: Share, source: pa.NativeFile) -> Iterat
     stored, names = metadata.schema.to_arrow_schema(), request.schema.names
     columns = [name for name in names if name not in share.keys]
     text = _check_columns(request, stored, columns, share.file)
-    chunk_bytes = max(MAX_TASK_BYTES, efficient_bytes(len(names)))
+    chunk_bytes = max(MAX_TASK_BYTES, efficient_bytes(request.width))
     is_huge = max(metadata.row_group(group).total_byte_size for group in groups) > 2 * chunk_bytes
     if text or (is_huge and not is_local):
         reader = _reader_of(source, is_huge or is_local, metadata=metadata, read_dictionary=text)
     expected, n_read = sum(sizes[group] for group in groups), 0
     use_threads = request.is_alone and 8 * expected * len(names) > MIN_TASK_BYTES
-    if expected > (max_rows := chunk_bytes // (8 * len(names))):
+    if expected > (max_rows := chunk_bytes // (8 * request.width)):
         tables = map(pa.table, reader.iter_batches(max_rows, groups, columns, use_threads))
     else:
         read = partial(reader.read_row_groups, groups, use_threads=use_threads)

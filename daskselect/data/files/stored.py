@@ -32,11 +32,14 @@ class FileSource:
         self.kinds = dict(zip(reader.schema.names, map(kind_of_arrow, reader.schema.types)))
         self.index_columns: Collection[str] = getattr(reader, "index_columns", ())
 
-    def tasks(self, work: Work, columns: Sequence[str], as_labels: Collection[str]) -> Tasks:
-        pieces = self.reader.pieces(columns, as_labels)
+    def tasks(
+        self, work: Work, columns: Sequence[str], as_labels: Collection[str], cut_for: int | None
+    ) -> Tasks:
+        width = cut_for or len(columns)
+        pieces = self.reader.pieces(columns, as_labels, width)
         ordered = {name for name in columns if self.kinds[name] is Kind.CATEGORY}
         ordered.difference_update(getattr(self.reader, "folder_columns", ()))
-        read = Sealed(partial(_read_piece, work, frozenset(columns) - ordered, pieces))
+        read = Sealed(partial(_read_piece, work, frozenset(columns) - ordered, width, pieces))
         keys = new_keys("scan", len(pieces))
         return Tasks({k: Task(k, read, k[1]) for k in keys}, keys)
 
@@ -72,15 +75,17 @@ def _format_of(file: File) -> str:
     return "CSV" if name.endswith(tuple(CSV_SUFFIXES)) and ".parq" not in name[-16:] else "Parquet"
 
 
-def _read_piece(work: Work, text: frozenset[str], pieces: Sequence[Piece], number: int) -> Any:
+def _read_piece(
+    work: Work, text: frozenset[str], width: int, pieces: Sequence[Piece], number: int
+) -> Any:
     def as_table(table: pa.Table) -> Table:
         return Table(len(table), [ArrowPanel(table)], text)
 
-    tables = map(as_table, _joined(pieces[number]()))  # `map` keeps no table alive
+    tables = map(as_table, _joined(pieces[number](), width))  # `map` keeps no table alive
     return work(len(pieces), number, tables)
 
 
-def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _joined(tables: Iterable[pa.Table], width: int) -> Iterator[pa.Table]:
     waiting: list[pa.Table] = []
     n_rows = 0
     for table in tables:
@@ -88,7 +93,7 @@ def _joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             yield pa.concat_tables(waiting)
             waiting, n_rows = [], 0
         waiting.append(table)
-        width, n_rows = table.num_columns, n_rows + len(table)
+        n_rows += len(table)
         if 8 * width * n_rows >= max(MIN_CHUNK_BYTES, efficient_bytes(width)):
             yield pa.concat_tables(waiting)
             waiting, n_rows = [], 0

@@ -13,7 +13,7 @@ import dask.threaded
 from dask.callbacks import Callback
 from dask.task_spec import Task, TaskRef
 
-from .blas import one_blas_thread
+from ...stats.blas import one_blas_thread
 from .cluster import active_client, is_inside_worker, run_on
 from .progress import is_wanted, progress_bar
 from .sealed import Sealed

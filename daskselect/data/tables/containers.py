@@ -90,6 +90,12 @@ def as_container(X: Any) -> Any:
     return X
 
 
+def arrow_backed(X: Any) -> Any:
+    """An Arrow or Polars table as a pandas frame on the same memory; anything else as it is."""
+    X = X.to_arrow() if hasattr(X, "to_arrow") and hasattr(X, "columns") and not is_frame(X) else X
+    return X.to_pandas(types_mapper=pd.ArrowDtype) if isinstance(X, pa.Table) else X
+
+
 def _has_text(rows: Any) -> bool:
     """NumPy would turn all of a list's numbers into text for the sake of one word."""
     return isinstance(rows, list | tuple) and np.asarray(rows).dtype.kind in "US"

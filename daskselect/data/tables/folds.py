@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...stats.lapack import Floats, Ints
 from ...stats.products import HOLDOUT, Part
-from .levels import Levels
+from .levels import distinct_labels
 from .roles import SPLIT
 from .table import Table
 
@@ -32,6 +33,12 @@ class Dealer:
     seed: int = 0
     from_splitter: bool = False  # then the SPLIT column holds each row's fold, or its pattern
     patterns: np.ndarray | None = None  # (patterns, folds, 2): in the training set, in the test set
+
+    @property
+    def is_by_position(self) -> bool:
+        """Whether the deal depends on where the rows are cut into chunks."""
+        is_random = self.holdout or (self.n_folds and not self.from_splitter)
+        return bool(is_random) and self.groups is None
 
     @property
     def n_parts(self) -> int:
@@ -124,11 +131,17 @@ def _fingerprint(target: Floats) -> int:
 
     It goes by the values' order where it can, so that new units or a logarithm change nothing.
     """
-    sample = np.nan_to_num(target[:: -(-len(target) // FINGERPRINT_ROWS)])
-    order = np.argsort(sample, kind="stable")
-    is_sorted = np.all(sample[1:] >= sample[:-1]) or np.all(sample[1:] <= sample[:-1])
-    marks = sample if is_sorted or len(sample) < TELLING_ORDER else order
+    sample = target[:: -(-len(target) // FINGERPRINT_ROWS)]
+    marks = np.argsort(sample, kind="stable")
+    if len(np.unique(sample)) < TELLING_ORDER or _is_sorted(sample):  # as with rare events
+        marks = np.append(marks, np.flatnonzero(target[1:] > target[:-1]))
+        if len(target) < TELLING_ORDER or _is_sorted(target):
+            marks = np.nan_to_num(target)
     return zlib.crc32(marks.astype("<f8").tobytes())
+
+
+def _is_sorted(values: Floats) -> bool:
+    return bool(np.all(values[1:] >= values[:-1]) or np.all(values[1:] <= values[:-1]))
 
 
 def _hash_groups(table: Table, name: str, seed: int) -> np.ndarray:
@@ -137,12 +150,20 @@ def _hash_groups(table: Table, name: str, seed: int) -> np.ndarray:
     if pa.types.is_integer(column.type) and not column.null_count:
         hashes = pd.util.hash_array(column.to_numpy().astype(np.int64))
     else:
-        levels = Levels.of(table, name, limited=False)
-        labels = np.array([label or "" for label in levels.labels], object)
-        hashes = pd.util.hash_array(labels, categorize=False)
-        whole = pd.Series(labels).str.fullmatch(r"-?[0-9]{1,20}").to_numpy(bool)
-        numbers = np.array([int(label) % 2**64 for label in labels[whole]], np.uint64)
-        hashes[whole] = pd.util.hash_array(numbers)
-        hashes = hashes[levels.codes]
+        labels, codes = distinct_labels(column)
+        labels = labels.fill_null("")
+        whole = np.asarray(pc.match_substring_regex(labels, "^-?[0-9]{1,20}$"))
+        hashes = np.empty(len(labels), np.uint64)
+        hashes[whole] = pd.util.hash_array(_low_bits(labels.filter(whole)))
+        hashes[~whole] = pd.util.hash_array(np.asarray(labels.filter(~whole)), categorize=False)
+        hashes = hashes[codes]
     salt = np.random.default_rng(seed).integers(2**63, dtype=np.uint64)
     return pd.util.hash_array(hashes ^ salt)
+
+
+def _low_bits(digits: pa.Array) -> np.ndarray:
+    """Whole numbers as a column of 64-bit integers would hold them."""
+    try:
+        return digits.cast(pa.int64()).to_numpy()
+    except pa.ArrowInvalid:
+        return np.array([int(each) % 2**64 for each in digits.to_pylist()], np.uint64)

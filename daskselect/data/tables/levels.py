@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,34 +28,49 @@ class Levels:
     declared: tuple[str, ...] | None
 
     @classmethod
-    def of(cls, table: Table, name: str, *, limited: bool = True) -> Levels:
+    def of(cls, table: Table, name: str) -> Levels:
         column = table.column(name)
-        is_coded = pa.types.is_dictionary(column.type)
-        if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
-            column = column.cast(pa.string())
-        coded = (column if is_coded else pc.dictionary_encode(column)).combine_chunks()
-        n_values = len(coded.dictionary)
-        indices = coded.indices.cast(pa.int64()).fill_null(n_values).to_numpy()
-        used = np.flatnonzero(np.bincount(indices, minlength=n_values + 1))
-        if limited:
-            require_few_levels(name, len(used))
-        values = coded.dictionary.take(pa.array(used, mask=used == n_values)).to_pylist()
-        found = list(map(label_of, values))
-        labels = sorted(set(found), key=lambda label: cell_key((label,)))
-        number = {label: position for position, label in enumerate(labels)}
-        renumbered = np.zeros(n_values + 1, np.intp)
-        renumbered[used] = [number[label] for label in found]
+        distinct, codes = distinct_labels(column)
+        require_few_levels(name, len(distinct))
+        found = distinct.to_pylist()
+        order = sorted(range(len(found)), key=lambda number: cell_key((found[number],)))
         declared = None
-        if is_coded and limited and name not in table.text:
-            every = dict.fromkeys(map(label_of, coded.dictionary.to_pylist()))
-            declared = tuple(label for label in every if label is not None)
-        return cls(labels, renumbered[indices], declared)
+        if pa.types.is_dictionary(column.type) and name not in table.text:
+            every = _as_labels(column.combine_chunks().dictionary).drop_null().unique()
+            declared = tuple(every.to_pylist())
+        return cls([found[number] for number in order], np.argsort(order).take(codes), declared)
 
     def spelled_as(self, known: Collection[Level]) -> Levels:
         """With each unknown label as our reader of CSV files gives it, if that one is known."""
         tidied = (label if label in known else label and tidy_label(label) for label in self.labels)
         labels = [new if new in known else old for old, new in zip(self.labels, tidied)]
         return replace(self, labels=labels)
+
+
+def distinct_labels(column: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
+    """The labels that occur, with null for missing values, and each row's place among them."""
+    if pa.types.is_null(column.type) or pa.types.is_string_view(column.type):
+        column = column.cast(pa.string())
+    is_coded = pa.types.is_dictionary(column.type)
+    coded = (column if is_coded else pc.dictionary_encode(column)).combine_chunks()
+    n_values = len(coded.dictionary)
+    indices = coded.indices.cast(pa.int64()).fill_null(n_values).to_numpy()
+    used = np.flatnonzero(np.bincount(indices, minlength=n_values + 1))
+    values = coded.dictionary.take(pa.array(used, mask=used == n_values))
+    labels = _as_labels(values).dictionary_encode(null_encoding="encode")
+    renumbered = np.zeros(n_values + 1, np.intp)
+    renumbered[used] = labels.indices.to_numpy()
+    return labels.dictionary, renumbered.take(indices)
+
+
+def _as_labels(values: pa.Array) -> pa.Array:
+    """`label_of` each value. Arrow does it for the types that ids have, as those are many."""
+    if pa.types.is_floating(values.type):
+        with suppress(pa.ArrowException):  # unless some are not whole
+            values = values.cast(pa.int64())
+    if pa.types.is_integer(values.type) or values.type in (pa.string(), pa.large_string()):
+        return values.cast(pa.large_string())
+    return pa.array(map(label_of, values.to_pylist()), pa.large_string())
 
 
 def tidy_label(text: str) -> str:

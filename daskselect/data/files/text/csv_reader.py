@@ -72,7 +72,9 @@ class CsvReader:
             cells = as_array(chain.from_iterable(columns))
             self._notations[delimiter] = Notation.of(options, delimiter).learn(cells)
 
-    def pieces(self, columns: Sequence[str], as_labels: Collection[str]) -> list[Piece]:
+    def pieces(
+        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
+    ) -> list[Piece]:
         names_by_file = {layout.file.name: layout.positions for layout in self._layouts}
         requested = request(self.schema, columns, as_labels, names_by_file)
         return [

@@ -55,11 +55,13 @@ class ExcelReader:
             )
         self.schema = infer_schema(sample for _, sample in opened)
 
-    def pieces(self, columns: Sequence[str], as_labels: Collection[str]) -> list[Piece]:
+    def pieces(
+        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
+    ) -> list[Piece]:
         names_by_file = {sheet.place: sheet.text for sheet in self._sheets}
         requested = request(self.schema, columns, as_labels, names_by_file)
         table = pa.concat_tables(self._convert(sheet, requested) for sheet in self._sheets)
-        step = max(PIECE_CELLS // max(len(columns), 1), 1)
+        step = max(PIECE_CELLS // max(width or len(columns), 1), 1)
         # A slice would pickle the whole table, so take copies.
         shares = np.split(np.arange(len(table)), range(step, len(table), step))
         return [partial(iter, [table.take(rows)]) for rows in shares]
