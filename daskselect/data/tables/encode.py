@@ -1,4 +1,4 @@
-"""Lay a table out as the columns of some terms, with levels as sparse indicators."""
+"""Lay a table out as the columns of some terms, with levels as indicators."""
 
 from __future__ import annotations
 
@@ -47,6 +47,44 @@ class _Products(Panel):
         return (columns[self.left] * columns[self.right]).T
 
 
+@dataclass(frozen=True, eq=False)
+class _Indicators(Panel):
+    """One entry a row at most: 1, or the numeric input's value, in the column of its cell."""
+
+    columns: np.ndarray  # -1 for a row in none of the term's cells
+    values: Floats | None
+    n_cells: int
+
+    @classmethod
+    def of(cls, table: Table, term: Term, levels: Mapping[str, Levels]) -> _Indicators:
+        cells, codes = _cells(term, levels)
+        position = {cell: number for number, cell in enumerate(term.cells)}
+        columns = np.array([position.get(cell, -1) for cell in cells], np.int32).take(codes)
+        numbers = [name for name in term.inputs if name not in term.categorical]
+        return cls(columns, table.floats(numbers[0]) if numbers else None, len(term.cells))
+
+    @property
+    def width(self) -> int:
+        return self.n_cells
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        is_in = self.columns[start:stop] == np.arange(self.width, dtype=np.int32)[:, None]
+        if self.values is None:
+            return is_in.astype(np.float32).T
+        return np.where(is_in, self.values[start:stop], 0.0).T
+
+    @property
+    def n_entries(self) -> int:
+        return int(np.count_nonzero(self.columns >= 0))
+
+    @property
+    def matrix(self) -> csr_array:
+        listed = self.columns >= 0
+        values = np.ones(self.n_entries) if self.values is None else self.values[listed]
+        starts = np.concatenate([[0], np.cumsum(listed)])
+        return csr_array((values, self.columns[listed], starts), (len(listed), self.width))
+
+
 def read_levels(table: Table, terms: Sequence[Term]) -> dict[str, Levels]:
     names = dict.fromkeys(name for term in terms for name in term.categorical)
     return {name: Levels.of(table, name) for name in names}
@@ -83,7 +121,7 @@ def encode(
     products = [term for term in numeric if len(term.inputs) > 1]
     named = table.numbers(term.inputs[0] for term in numeric if len(term.inputs) == 1)
     dense: list[Panel] = [panel for panel in named if not isinstance(panel, SparsePanel)]
-    sparse = [panel.matrix for panel in named if isinstance(panel, SparsePanel)]
+    sparse: list[SparsePanel | _Indicators] = [p for p in named if isinstance(p, SparsePanel)]
     stored: list[tuple[str, ...]] = [
         (name,) for panel in named if not isinstance(panel, SparsePanel) for name in panel.names
     ]
@@ -96,30 +134,19 @@ def encode(
     grouped = [term for term in terms if term.categorical]
     for term, span in zip(grouped, spans([len(term.cells) for term in grouped])):
         places[term.inputs] = len(stored) + span
-        sparse.append(_indicators(table, term, levels))
+        sparse.append(_Indicators.of(table, term, levels))
     if grouped:
         order = join(places[term.inputs] for term in terms)
     else:
         order = np.array([places[term.inputs][0] for term in terms], np.intp)
 
-    matrix = scipy.sparse.hstack(sparse, format="csr") if len(sparse) > 1 else (*sparse, None)[0]
-    if matrix is not None:
-        n_rows, width = matrix.shape
-        if width <= DENSE_WIDTH or matrix.nnz > DENSE_SHARE * n_rows * width:
-            dense, matrix = [*dense, SparsePanel((), matrix)] if width else dense, None
+    width, n_entries = sum(p.width for p in sparse), sum(p.n_entries for p in sparse)
+    if width <= DENSE_WIDTH or n_entries > DENSE_SHARE * table.n_rows * width:
+        dense += [panel for panel in sparse if panel.width]
+        return Block(table.n_rows, dense, None, order, weights, table.is_bulk)
+    first, *others = (panel.matrix for panel in sparse)
+    matrix = scipy.sparse.hstack([first, *others], format="csr") if others else first
     return Block(table.n_rows, dense, matrix, order, weights, table.is_bulk)
-
-
-def _indicators(table: Table, term: Term, levels: Mapping[str, Levels]) -> csr_array:
-    """One entry a row at most: 1, or the numeric input's value, in the column of its cell."""
-    cells, codes = _cells(term, levels)
-    position = {cell: number for number, cell in enumerate(term.cells)}
-    columns = np.array([position.get(cell, -1) for cell in cells], np.intp)[codes]
-    numbers = [name for name in term.inputs if name not in term.categorical]
-    values = table.floats(numbers[0]) if numbers else np.ones(table.n_rows)
-    listed = columns >= 0
-    starts = np.concatenate([[0], np.cumsum(listed)])
-    return csr_array((values[listed], columns[listed], starts), (table.n_rows, len(term.cells)))
 
 
 def _cells(term: Term, levels: Mapping[str, Levels]) -> tuple[list[Cell], Ints]:

@@ -142,6 +142,10 @@ class SparsePanel(Panel):
     def width(self) -> int:
         return self.matrix.shape[1]
 
+    @property
+    def n_entries(self) -> int:
+        return self.matrix.nnz
+
     def rows(self, which: slice | Ints) -> SparsePanel:
         return replace(self, matrix=self.matrix[which])
 
