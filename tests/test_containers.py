@@ -220,3 +220,15 @@ def test_screening_takes_more_columns_than_a_summary_could():
     X, y = sparse_problem(2_000, 50_000, 0.0002)
     X = scipy.sparse.hstack([X, y[:, None] + np.random.default_rng(1).normal(0, 0.05, (2_000, 1))])
     assert UnivariateSelection(1).fit(X, y).selected_ == ["x50000"]
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_block_of_many_columns_among_others_is_read_by_name(order):
+    values = np.array(np.random.default_rng(0).normal(size=(200, 30)), order=order)
+    frame = pd.DataFrame(values, copy=False).add_prefix("c")
+    frame.insert(7, "town", np.resize(["Ash", "Elm", "Oak"], len(frame)))
+    features = frame.drop(columns=["c3", "c20"])
+    model = OLS().fit(scan(frame, "c3", exclude=["c20"]))
+    expected = reference(features, frame["c3"])
+    assert_agrees(model, expected)
+    assert_allclose(model.predict(frame), expected.fittedvalues, rtol=1e-9)

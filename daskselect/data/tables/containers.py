@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
@@ -19,6 +19,7 @@ from .panels import ArrowPanel, MatrixPanel, NamedPanel, SparsePanel, arrow_numb
 from .roles import shown_name
 from .table import Table
 
+MANY_COLUMNS = 24  # pandas hands over fewer one by one before it could tell how they are stored
 _REAL = Real | Decimal | np.bool_
 
 
@@ -115,10 +116,14 @@ def to_table(X: Any, names: Collection[str] | None = None) -> Table:
 def _frame_panels(frame: pd.DataFrame, names: Collection[str] | None) -> list[NamedPanel]:
     own = column_names(frame)
     wanted = set(own if names is None else names)
-    if wanted and (matrix := _as_one_matrix(frame)) is not None:
-        return [MatrixPanel(own, matrix)]
+    panels: list[NamedPanel] = []
+    for positions in _by_number_type(frame) if len(own) >= MANY_COLUMNS else ():
+        group = [own[position] for position in positions]
+        if not wanted.isdisjoint(group) and _is_one_matrix(frame, positions):
+            panels.append(MatrixPanel(group, _as_matrix(frame, positions)))
+            wanted.difference_update(group)
     arrow, sparse, strided = {}, {}, {}
-    for position, (name, (_, column)) in enumerate(zip(own, frame.items())):
+    for position, (name, (_, column)) in enumerate(zip(own, frame.items()) if wanted else ()):
         if name not in wanted:
             continue
         values = _values(column)
@@ -128,22 +133,32 @@ def _frame_panels(frame: pd.DataFrame, names: Collection[str] | None) -> list[Na
             strided[name] = position
         else:
             arrow[name] = to_arrow(values, name)
-    panels: list[NamedPanel] = [ArrowPanel(pa.table(arrow))] if arrow else []
+    if arrow:
+        panels.append(ArrowPanel(pa.table(arrow)))
     if sparse:
         panels.append(SparsePanel(list(sparse), _sparse_matrix(sparse.values(), len(frame))))
     if strided:  # views of a row-major matrix, which is far quicker to read whole
-        matrix = frame.iloc[:, list(strided.values())].to_numpy()
-        panels.append(MatrixPanel(list(strided), matrix))
+        panels.append(MatrixPanel(list(strided), _as_matrix(frame, list(strided.values()))))
     return panels
 
 
-def _as_one_matrix(frame: pd.DataFrame) -> np.ndarray | None:
-    """The frame's own memory, if that is a single matrix of numbers."""
-    dtype, *others = set(frame.dtypes.tolist())
-    if others or not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
-        return None
-    head = frame.iloc[:1]  # two copies of it would lie apart
-    return frame.to_numpy() if np.may_share_memory(head.to_numpy(), head.to_numpy()) else None
+def _by_number_type(frame: pd.DataFrame) -> list[list[int]]:
+    """The positions of the columns of each NumPy number type that has many."""
+    groups = defaultdict(list)
+    for position, dtype in enumerate(frame.dtypes.tolist()):
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            groups[dtype].append(position)
+    return [positions for positions in groups.values() if len(positions) >= MANY_COLUMNS]
+
+
+def _is_one_matrix(frame: pd.DataFrame, positions: list[int]) -> bool:
+    """Whether the columns can be had as a matrix without a copy: two copies would lie apart."""
+    head = frame.iloc[:1]
+    return np.may_share_memory(_as_matrix(head, positions), _as_matrix(head, positions))
+
+
+def _as_matrix(frame: pd.DataFrame, positions: list[int]) -> np.ndarray:
+    return (frame if len(positions) == frame.shape[1] else frame.iloc[:, positions]).to_numpy()
 
 
 def _values(column: pd.Series) -> Any:
