@@ -17,7 +17,9 @@ from .panel import Panel, is_by_row
 if TYPE_CHECKING:
     from .loops import Stripe
 
-TILE_ROWS = 4096  # below this, NumPy's subtraction goes through a slower, buffered loop
+# Below 4,096 rows, NumPy's subtraction goes through a slower, buffered loop. At exactly that, all
+# columns would share the same cache sets.
+TILE_ROWS = 4104
 TILE_BYTES = 3 * 2**20, 64 * 2**20  # narrow data gets more rows than that, and very wide fewer
 SHIFT_SAMPLE = 31  # rows whose median is taken as "near the mean"
 NARROW = 160  # columns; with more, BLAS multiplies as quickly as our compiled loops
