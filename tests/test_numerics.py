@@ -23,7 +23,7 @@ def route(request, monkeypatch):
     if request.param != "householder":
         monkeypatch.setattr(kernel, "HOUSEHOLDER_WORK", 0)
     if request.param == "loops":
-        monkeypatch.setattr("daskselect.data.rows.BULK_VALUES", 0)
+        monkeypatch.setattr("daskselect.data.tally.BULK_VALUES", 0)
     with mpmath.workdps(80):
         yield
 

@@ -16,12 +16,13 @@ from ..stats.factor import Factor
 from ..stats.kernel import factorize
 from ..stats.lapack import Floats
 from ..stats.products import Part
-from .rows import Measure, Rows, Tally
+from .rows import Rows
 from .running.schedule import run
 from .running.tasks import Tasks, new_keys
 from .tables.layout import Layout
 from .tables.panels import MatrixPanel
 from .tables.table import Table
+from .tally import Measure, Tally
 
 Scorer = Callable[[Floats, Floats, Floats | None], Floats]
 """From the target, a column of predictions per model, and weights, to a score per model."""

@@ -20,13 +20,14 @@ from .absorbed import Absorbed, Pending, term_to_absorb
 from .in_memory import MemorySource
 from .opening import open_rows
 from .plan import Plan
-from .rows import Measure, Rows
+from .rows import Rows
 from .running.capacity import Capacity
 from .tables.encode import encode, read_levels, settle_kinds, with_observed_cells
 from .tables.gaps import Gaps
 from .tables.kinds import Kind
 from .tables.levels import Levels, require_real_text
 from .tables.table import Table
+from .tally import Measure
 
 
 def scan(

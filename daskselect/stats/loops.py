@@ -46,10 +46,8 @@ class Stripe:
 
     def combine(self, recipe: Floats) -> tuple[Floats, Floats]:
         tile, own = (_empty_tile(size, self._height) for size in recipe.shape)
-        combined, products = (
-            np.empty((recipe.shape[1], self._n_rows)),
-            np.zeros((len(own), len(tile))),
-        )
+        combined = np.empty((recipe.shape[1], self._n_rows))
+        products = np.zeros((len(own), len(tile)))
         _combine(combined, products, np.ascontiguousarray(recipe), own, tile, *self._source)
         return combined.T, products.T[: self._size, : len(combined)]
 
@@ -58,9 +56,8 @@ def _empty_tile(size: int, height: int) -> Floats:
     """Starting on a cache line, and with zeros to fill the last group."""
     size += -size % GROUP
     memory = np.zeros(size * height + LINE)
-    return memory[-memory.ctypes.data // memory.itemsize % LINE :][: size * height].reshape(
-        size, -1
-    )
+    first = -memory.ctypes.data // memory.itemsize % LINE
+    return memory[first : first + size * height].reshape(size, height)
 
 
 def _readable(strip: Strip) -> Strip:
@@ -72,7 +69,10 @@ def _readable(strip: Strip) -> Strip:
 
 
 def _places(strip: Strip) -> list[tuple[int, ...]]:
-    """Where each column lies, as Numba is slow to take a long list of arrays."""
+    """Each column's address, stride, kind and size of number, and the address of its picks or 0.
+
+    Numba would be slow to take a long list of arrays.
+    """
     values, picks = strip
     first, (down, across) = values.ctypes.data, values.strides
     rest = down, ord(values.dtype.kind), values.itemsize, 0 if picks is None else picks.ctypes.data
@@ -174,6 +174,7 @@ def _combine(
     shift: Floats,
     roots: Floats,
 ) -> None:
+    """`own` is a tile for the combined columns, which are then copied out."""
     for start in range(0, combined.shape[1], tile.shape[1]):
         stop = min(start + tile.shape[1], combined.shape[1])
         _fill(tile, start, stop, places, shift, roots)

@@ -97,9 +97,7 @@ def _read_share(request: Request, share: Share, source: pa.NativeFile) -> Iterat
     else:
         read = partial(reader.read_row_groups, groups, use_threads=use_threads)
         step = (LOCAL_READ_BYTES if is_local else REMOTE_READ_BYTES) // (8 * expected) or 1
-        tables = map(
-            partial(_read_in_steps, read, columns), [len(columns) if use_threads else step]
-        )
+        tables = _read_in_steps(read, columns, len(columns) if use_threads else step)
     for table in tables:
         for name in share.keys.keys() & names:
             type_ = request.schema.field(name).type.value_type
@@ -122,12 +120,13 @@ def _reader_of(source: pa.NativeFile, is_streamed: bool, **options: Any) -> pq.P
 
 def _read_in_steps(
     read: Callable[[list[str]], pa.Table], columns: list[str], step: int
-) -> pa.Table:
+) -> Iterator[pa.Table]:
     if len(columns) <= step:
-        return read(columns)
+        yield read(columns)
+        return
     parts = [read(columns[start : start + step]) for start in range(0, len(columns), step)]
     schema = pa.schema(field for part in parts for field in part.schema)
-    return pa.table([array for part in parts for array in part.columns], schema=schema)
+    yield pa.table([array for part in parts for array in part.columns], schema=schema)
 
 
 def _require_rows(found: int, expected: int) -> None:
