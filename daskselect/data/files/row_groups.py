@@ -92,6 +92,7 @@ def _read_share(request: Request, share: Share, source: pa.NativeFile) -> Iterat
         reader = _reader_of(source, is_huge or is_local, metadata=metadata, read_dictionary=text)
     expected, n_read = sum(sizes[group] for group in groups), 0
     use_threads = request.is_alone and 8 * expected * len(names) > MIN_TASK_BYTES
+    tables: Iterator[pa.Table]
     if expected > (max_rows := chunk_bytes // (8 * request.width)):
         tables = map(pa.table, reader.iter_batches(max_rows, groups, columns, use_threads))
     else:
