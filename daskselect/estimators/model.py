@@ -25,7 +25,7 @@ from ..data.tables.layout import Layout
 from ..data.tables.table import Table
 from ..report import notes
 from ..report.results import Results
-from ..report.summary import Summary
+from ..report.summary import Summary, TextTable
 from ..report.tables import model_tables
 from ..stats.factor import Factor
 from ..stats.fit import Fit
@@ -77,12 +77,9 @@ class LinearModel(RegressorMixin, BaseEstimator):
         return float(1 - error / total) if total else float(not error)
 
     def summary(self) -> Summary:
-        """The model's tables and notes. Print it, or show it in a notebook."""
+        """Any steps, the final model and notes. Print it, or show it in a notebook."""
         check_is_fitted(self)
-        tables = model_tables(self.results_)
-        if hasattr(self, "holdout_results_"):
-            tables += model_tables(self.holdout_results_, "The same model refitted on the holdout")
-        return Summary(tables, self._notes)
+        return Summary(self._tables(), self._notes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -158,6 +155,12 @@ class LinearModel(RegressorMixin, BaseEstimator):
         )
         score = f"Test R² on the {products.n_holdout:,} rows held out: {self.holdout_r2_:.4f}."
         self._notes.append(notes.HoldoutScore(f"{score} {advice}".strip()))
+
+    def _tables(self) -> list[TextTable]:
+        tables = model_tables(self.results_)
+        if hasattr(self, "holdout_results_"):
+            tables += model_tables(self.holdout_results_, "The same model refitted on the holdout")
+        return tables
 
     def _warn(self, note: str) -> None:
         self._notes.append(note)

@@ -21,7 +21,7 @@ from ..data.rows import Rows
 from ..data.tables.containers import is_frame, is_lazy
 from ..report import notes, plots
 from ..report.frames import path_frame
-from ..report.summary import Summary
+from ..report.summary import TextTable
 from ..report.tables import path_table
 from ..stats.blas import blas_for
 from ..stats.names import find_names
@@ -95,11 +95,6 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
             return super().get_feature_names_out(input_features)
         return np.array(self._inputs.names, object)[self.support_]
 
-    def summary(self) -> Summary:
-        """The steps, the final model and notes. Print it, or show it in a notebook."""
-        tables = super().summary().tables
-        return Summary([path_table(self.path_, self._title), *tables], self._notes)
-
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the path of the search."""
         check_is_fitted(self)
@@ -125,6 +120,9 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _tables(self) -> list[TextTable]:
+        return [path_table(self.path_, self._title), *super()._tables()]
 
     def _search(self, study: Study) -> Selection:
         raise NotImplementedError

@@ -98,8 +98,7 @@ class BestSubset(Selector):
                 )
 
     def _search(self, study: Study) -> Selection:
-        from ..search.subsets.choice import MAX_COLUMNS  # these load Numba
-        from ..search.subsets.explore import best_subsets
+        from ..search.subsets.explore import best_subsets  # it loads Numba
 
         problem, coding, wanted = study.problem, study.problem.coding, self.n_features_to_select
         loss = Loss.named(self.criterion, problem)
@@ -126,9 +125,7 @@ class BestSubset(Selector):
             parents=[coding.parents.get(term, ()) for term in range(problem.n_terms)],
             n_best=self.n_best,
             max_time=self.max_time and self.max_time / len(goals),
-            starts=self._starts(study, loss, has_full_model)
-            if len(coding.term_of) <= MAX_COLUMNS
-            else [],
+            starts=self._starts(study, loss, has_full_model),
             map=task_map,
         )
         results = [search(**goal) for goal in goals]
@@ -148,7 +145,11 @@ class BestSubset(Selector):
 
     def _starts(self, study: Study, loss: Loss, has_full_model: bool) -> list[list[int]]:
         """What the greedy searches find, which bounds the exact one from the start."""
+        from ..search.subsets.choice import MAX_COLUMNS
+
         problem, keep, wanted = study.problem, study.keep, self.n_features_to_select
+        if len(problem.coding.term_of) > MAX_COLUMNS:
+            return []
         rule = Rule() if wanted else Rule(loss=loss)
         starts = [terms_after(keep, forward(problem, keep, rule, wanted))]
         if has_full_model:

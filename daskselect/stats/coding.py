@@ -98,9 +98,8 @@ class Coding:
     def spare_bases(self, terms: Iterable[int]) -> list[int]:
         """The last column of each category that is coded in full, other than the first such."""
         counts = {term: len(self.levels.get(self.names[term], ())) for term in terms}
-        return [self.columns[t][-1] for t, count in counts.items() if 0 < count == self.widths[t]][
-            1:
-        ]
+        in_full = [term for term, count in counts.items() if 0 < count == self.widths[term]]
+        return [self.columns[term][-1] for term in in_full[1:]]
 
     def magnitudes(self, rows: Factor) -> Floats:
         """The uncentred norm that sets the rounding error of each model column and the target."""

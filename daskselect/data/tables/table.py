@@ -20,9 +20,6 @@ class Table:
     text: frozenset[str] = field(default_factory=frozenset)  # dictionary-coded only for speed
     is_bulk: bool = False  # as for a `Block`
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._places
-
     def rows(self, which: slice | Ints) -> Table:
         if isinstance(which, slice):
             panels = [panel.rows(which) for panel in self.panels]
