@@ -129,8 +129,13 @@ def describe_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(listed) + (f" and {more:,} more columns" if more else "")
 
 
+def refusal(*parts: str | Option | Either) -> ValueError:
+    """The error for bad input, in words that keep their options."""
+    return ValueError(Message(*parts))
+
+
 def must_be(option: str, expected: str, value: object) -> ValueError:
-    return ValueError(Message(Option(option), " must be ", expected, f"; got {value!r}."))
+    return refusal(Option(option), " must be ", expected, f"; got {value!r}.")
 
 
 def require_choice(option: str, value: object, choices: Sequence[object]) -> None:
@@ -161,6 +166,5 @@ def find_names(names: str | Iterable[str], known: Sequence[str], option: str) ->
             listed = ", ".join(map(repr, close or known[:20]))
             more = ", ..." if len(known) > 20 else "."
             hint = f"Did you mean {listed}?" if close else f"The names are {listed}{more}"
-            problem = f": there is no column named {name!r}. {hint}"
-            raise ValueError(Message(Option(option), problem))
+            raise refusal(Option(option), f": there is no column named {name!r}. {hint}")
     return [position[name] for name in wanted]

@@ -19,7 +19,7 @@ from ..io.files.output import atomic_output
 from ..io.grouped import group_label
 from ..linalg.blas import blas_for
 from ..linalg.lapack import Floats
-from ..messages import Message, Option, message_of
+from ..messages import Message, Option, message_of, refusal
 from ..model.fit import Fit
 from ..model.predictor import Predictor
 from ..model.products import CrossProducts
@@ -113,7 +113,7 @@ class Each(FittedModels, BaseEstimator):
         if not chosen:
             key, reason = next(iter(failed.items()))
             problem = f"No model could be fitted. For {many.name_of(key)}: "
-            raise ValueError(Message(problem, reason))
+            raise refusal(problem, reason)
 
         self.products_, self.failed_, self._unseen = products, failed, selector.unseen
         self._tabulate(chosen)
@@ -349,4 +349,4 @@ def _attempt(stage: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
 def _unsupported(what: str) -> ValueError:
     why = " is not supported: their models come from one least-squares summary. "
     advice = "Fit one at a time, with ", Option("filters"), " for a group."
-    return ValueError(Message("With several targets or groups, ", what, why, *advice))
+    return refusal("With several targets or groups, ", what, why, *advice)

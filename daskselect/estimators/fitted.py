@@ -16,7 +16,7 @@ from ..io.models import predictor_from_json, predictor_to_json
 from ..io.tables.containers import as_container, is_frame, name_of
 from ..io.tables.table import Table
 from ..linalg.lapack import Floats
-from ..messages import Message, Option, describe_counts, require_choice
+from ..messages import Option, describe_counts, refusal, require_choice
 from ..model.conventions import Conventions
 from ..model.predictor import Predictor
 from ..model.products import CrossProducts
@@ -158,10 +158,8 @@ class FittedModel:
             return
         if self.unseen == "raise":
             advice = " Filter those rows out, fit again with them, or use "
-            raise ValueError(
-                Message(
-                    UNSEEN.format(describe_counts(counts)), advice, Option("unseen", "mean"), "."
-                )
+            raise refusal(
+                UNSEEN.format(describe_counts(counts)), advice, Option("unseen", "mean"), "."
             )
         if not is_quiet:
             warnings.warn(about_unseen(counts), stacklevel=6)
@@ -182,7 +180,7 @@ class FittedModel:
                 continue
             if given is None and not predictor.has_offset_column:
                 problem = f"The model was fitted with an {role}. Pass one, with "
-                raise ValueError(Message(problem, Option(role, ...), "."))
+                raise refusal(problem, Option(role, ...), ".")
             if given is None or isinstance(given, str):
                 (name,) = self._names_in(X, [given or name]).values()
             else:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Self
 
-from ..messages import Message, Option, listed
+from ..messages import Message, Option, listed, refusal
 from ..model.objective import PENALISED, Objective
 from ..model.robust import COV_TYPES
 from ..report import reasons
@@ -100,7 +100,7 @@ class GreedySelector(FoldSelector):
         self._require_least_squares("criterion", "adj_r2", "cp")
         if self.cov_type != "nonrobust" and self.criterion != "pvalue":
             needs = " changes only p-values, so it needs ", Option("criterion", "pvalue"), "."
-            raise ValueError(Message(Option("cov_type", self.cov_type), *needs))
+            raise refusal(Option("cov_type", self.cov_type), *needs)
 
     def _greedy_method(
         self, from_full: bool, enter: float | None, remove: float | None
@@ -255,7 +255,7 @@ class StepwiseSelection(GreedySelector):
         if self.criterion not in PENALISED and self.alpha_enter > self.alpha_remove:
             first = Message(Option("alpha_enter"), f" ({self.alpha_enter}) must not exceed ")
             why = f" ({self.alpha_remove}), or a feature could leave as soon as it entered."
-            raise ValueError(Message(first, Option("alpha_remove"), why))
+            raise refusal(first, Option("alpha_remove"), why)
 
     def _run(self, objective: Objective, keep: Sequence[int], rule: Rule) -> Iterator[Step]:
         rule = replace(rule, alpha_enter=self.alpha_enter, alpha_remove=self.alpha_remove)

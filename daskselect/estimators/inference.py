@@ -11,7 +11,7 @@ from ..io.tables.labels import text_of
 from ..linalg.absorbed import effects_of
 from ..linalg.lapack import Floats, column_norms
 from ..linalg.scatter import Keys, Scatter
-from ..messages import Message, Option
+from ..messages import Option, refusal
 from ..model.coding import Coding
 from ..model.conventions import Conventions
 from ..model.deviance import Deviance
@@ -159,7 +159,7 @@ def robust_covariance(
     products, glm, smaller = problem.products, problem.glm, smaller or fit
     if products.schema.absorb and cov_type in ("HC2", "HC3"):
         lacks = " needs each row's leverage, which ", Option("absorb"), " does not give. "
-        raise ValueError(Message(Option("cov_type", cov_type), *lacks, "Use 'HC1' or 'cluster'."))
+        raise refusal(Option("cov_type", cov_type), *lacks, "Use 'HC1' or 'cluster'.")
     recipe = score_recipe(fit, glm is not None, smaller)
     plain = Summarize(products.schema.with_terms(()), Capacity(1, None, None))
     parts = products.parts_of(kind)
@@ -177,5 +177,5 @@ def robust_covariance(
     covariance = covariance_of(problem.reduce(scores), cov_type, smaller)
     if kind == "fold" and covariance.n_clusters == 1:
         few = "Cluster-robust errors need at least 2 clusters. Use "
-        raise ValueError(Message(few, Option("cov_type", "HC3"), "."))
+        raise refusal(few, Option("cov_type", "HC3"), ".")
     return covariance

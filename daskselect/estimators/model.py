@@ -17,7 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..io.text import ReadOptions
-from ..messages import Either, Message, Option, message_of
+from ..messages import Either, Message, Option, message_of, refusal
 from ..model.families import Family, family_of
 from ..model.objective import Objective
 from ..model.predictor import Predictor
@@ -238,7 +238,7 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
             X = Dataset(X, y, missing=self.missing, **given, **folds)
         if (self._cov_type == "cluster") != (X.options["clusters"] is not None):
             both = Option("cov_type", "cluster"), " and ", Option("clusters", ...)
-            raise ValueError(Message(*both, " go together. Give both."))
+            raise refusal(*both, " go together. Give both.")
         return X
 
     def _read(self, data: Dataset | CrossProducts, is_reread: bool = False) -> Problem:

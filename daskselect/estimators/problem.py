@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ..linalg.scatter import Scatter
-from ..messages import Either, Message, Option, listed
+from ..messages import Either, Option, listed, refusal
 from ..model.newton import Newton
 from ..model.objective import Objective
 from ..model.predictor import Outcome
@@ -111,7 +111,7 @@ class Problem:
         products = self.products
         if not products.n_folds:
             advice = "Scan again with ", Option("cv", 5), "."
-            raise ValueError(Message("This summary has no folds. ", *advice))
+            raise refusal("This summary has no folds. ", *advice)
         used = len(products.test_parts)
         if used < 2 - products.settings.overlapping_splits:
             raise ValueError(
@@ -165,4 +165,4 @@ def constant_target_error(name: str, n_rows: float) -> ValueError:
 
 def needs_rows(what: str) -> ValueError:
     instead = Either("Pass a Dataset, or X and y.", "Give the files of rows.")
-    return ValueError(Message(what, " needs the rows, which a summary does not hold. ", instead))
+    return refusal(what, " needs the rows, which a summary does not hold. ", instead)

@@ -15,7 +15,7 @@ from ..io.models import predictor_from_json, predictor_to_json
 from ..io.tables.containers import is_frame
 from ..io.tables.table import Table
 from ..linalg.lapack import Floats
-from ..messages import Either, Message, counted, listed, require_choice, shown
+from ..messages import Either, counted, listed, refusal, require_choice, shown
 from ..model.conventions import Conventions
 from ..model.predictor import Predictor
 from ..model.terms.base import MISSING_LABEL
@@ -167,7 +167,7 @@ class FittedModels:
             return replace(every, has_by_column=False)
         if (name := by or every.by) not in apply.columns_of(rows)[0]:
             advice = Either(" Add it, or pass the groups as by=....", "")
-            raise ValueError(Message(f"X lacks the column {name!r} of the groups.", advice))
+            raise refusal(f"X lacks the column {name!r} of the groups.", advice)
         return replace(every, by=name)
 
     def _to_json(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from ..linalg.lapack import Floats
-from ..messages import Message, Option
+from ..messages import Message, Option, refusal
 from ..model.families import FAMILIES
 from ..model.models import Models
 from ..model.predictor import Outcome
@@ -77,9 +77,9 @@ def fold_scores(problem: Problem, models: Sequence[Models], scoring: Any) -> Flo
     named = Option("scoring", scoring)
     if products.schema.absorb:
         only = ", folds are scored by R² or squared error, not "
-        raise ValueError(Message("With ", Option("absorb"), only, named, "."))
+        raise refusal("With ", Option("absorb"), only, named, ".")
     if scoring in CLASS_SCORES and not outcome.classes:
-        raise ValueError(Message(named, " needs ", Option("family", "binomial"), "."))
+        raise refusal(named, " needs ", Option("family", "binomial"), ".")
     passes, by_part = problem.require_rows(Message(named)), dict(zip(products.test_parts, models))
     if metric := _streamed_metric(scoring, outcome, problem.is_held):
         sums = problem.reduce(MetricSums(by_part, outcome, metric))

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import compat
 from ..io.tables.containers import is_frame, is_lazy
 from ..linalg.blas import blas_for
-from ..messages import Message, Option, find_names
+from ..messages import Option, find_names, refusal
 from ..model.deviance import Deviance
 from ..model.newton import Remembered
 from ..model.objective import Objective
@@ -177,14 +177,12 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
     def _require_room(self, option: str, count: int) -> None:
         if (n_kept := len(set(as_names(self.keep)))) > count:
             problem = f" names {n_kept} features, but ", Option(option), f" is {count}. Raise that."
-            raise ValueError(Message(Option("keep"), *problem))
+            raise refusal(Option("keep"), *problem)
 
     def _require_least_squares(self, option: str, *values: str) -> None:
         if self._family and (value := getattr(self, option)) in values:
             advice = "With a ", Option("family"), ", use 'aic' or 'bic'."
-            raise ValueError(
-                Message(Option(option, value), " is for least squares only. ", *advice)
-            )
+            raise refusal(Option(option, value), " is for least squares only. ", *advice)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

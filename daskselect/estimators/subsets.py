@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..messages import Message, Option
+from ..messages import Message, Option, refusal
 from ..model.objective import PENALISED, Criterion, Objective
 from ..passes.running.schedule import task_map
 from ..report import reasons
@@ -82,7 +82,7 @@ class BestSubset(Selector):
             self._require_room("n_features_to_select", wanted)
             if wanted > len(features):
                 problem = f" exceeds the {len(features)} feature(s)."
-                raise ValueError(Message(Option("n_features_to_select", wanted), problem))
+                raise refusal(Option("n_features_to_select", wanted), problem)
 
     def _search(self, problem: Problem) -> Selection:
         from ..search.subsets.explore import best_subsets  # it loads Numba

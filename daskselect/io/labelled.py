@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..messages import Message, Option
+from ..messages import Option, refusal
 from .base import ExpectedColumns, Piece, Reader
 from .files.file import File
 from .sizes import table_rows
@@ -86,7 +86,7 @@ def _chunks(kind: str, encoding: str | None, file: File, n_rows: int) -> Any:
                 yield from _sas(stream, file.size, n_rows, kind != "SAS", encoding)
         except UnicodeError as error:
             problem = f"{file.name} has text in another encoding ({error}). Name it with "
-            raise ValueError(Message(problem, Option("encoding", "latin-1"), ".")) from None
+            raise refusal(problem, Option("encoding", "latin-1"), ".") from None
         except _DAMAGE as error:
             raise ValueError(
                 f"{file.name} cannot be read as a {kind} file: it is truncated, corrupt or of a "

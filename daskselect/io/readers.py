@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from ..messages import Message, Option
+from ..messages import Option, refusal
 from ..model.conventions import Conventions
 from .base import Reader
 from .files.file import File
@@ -45,12 +45,12 @@ def open_reader(
             if getattr(given, name) is not None:
                 other = "workbooks" if kind == "CSV" else "CSV files"
                 problem = f" applies to {other}, not {files[0].name}."
-                raise ValueError(Message(Option(name), problem))
+                raise refusal(Option(name), problem)
         given = replace(given, na_values=(*given.missing_codes, *trained.na_values))
         return (CsvReader if kind == "CSV" else ExcelReader)(files, given, trained)
     if foreign := [name for name in options if name != "encoding" or "SAS" not in kind]:
         problem = f" applies to CSV and Excel files, not to {kind}."
-        raise ValueError(Message(Option(foreign[0]), problem))
+        raise refusal(Option(foreign[0]), problem)
     if kind == "Parquet":
         return ParquetReader(files, filters, excluded)
     return LabelledReader(files, kind, options.get("encoding"), excluded)

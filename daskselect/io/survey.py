@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..messages import Message, Option, shown
+from ..messages import Option, refusal, shown
 from ..model.terms.categories import MAX_LEVELS, NA, NUMERIC_SHARE, is_number
 from .base import Reader
 from .files.file import File
@@ -79,7 +79,7 @@ def _ids_in(name: str, values: pa.ChunkedArray, kind: Kind) -> str | None:
         strays = f" apart from {', '.join(map(shown, words[:5]))}" if words else ""
         problem = f"Column {name!r} is text, but its values are numbers{strays}. "
         remedy = "Save it as numbers or, if they are labels, add "
-        raise ValueError(Message(problem, remedy, Option("categorical", [name]), "."))
+        raise refusal(problem, remedy, Option("categorical", [name]), ".")
     if all(map(ISO_DATE.fullmatch, labels)):
         return DATES
     repeats = 1 - len(labels) / (len(values) - values.null_count)
@@ -131,7 +131,7 @@ def condition_on(
         return name, sign, text
     problem = f" cannot compare {name!r}, which holds {kind.value}, with {shown(text)}. Give "
     wanted = "a date such as 2024-07-01." if kind is Kind.TIME else "a value of the same kind."
-    raise ValueError(Message(Option(option), problem, wanted))
+    raise refusal(Option(option), problem, wanted)
 
 
 def _number(text: str) -> Any:

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from ..linalg.basis import ALIAS_TOLERANCE, Basis, are_independent
 from ..linalg.lapack import Floats, Ints, column_norms
 from ..linalg.scatter import Scatter, select_columns
-from ..messages import Message, Option
+from ..messages import Option, refusal
 from .coding import Coding
 from .models import Models
 from .significance import Test, f_test
@@ -178,7 +178,7 @@ class Objective:
         if np.isnan(self.full_scale):
             problem = " needs the error variance of the full model, which has as many coefficients"
             advice = " as rows. Use ", Option("criterion", "cv"), "."
-            raise ValueError(Message(Option("criterion", criterion), problem, *advice))
+            raise refusal(Option("criterion", criterion), problem, *advice)
         return self.full_scale
 
     @cached_property

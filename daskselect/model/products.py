@@ -19,7 +19,7 @@ from ..linalg.basis import ALIAS_TOLERANCE
 from ..linalg.blas import blas_for
 from ..linalg.lapack import Floats
 from ..linalg.scatter import Scatter, merge_all
-from ..messages import Either, Message, Option, find_names
+from ..messages import Either, Option, find_names, refusal
 from .coding import Coding
 from .conventions import Conventions
 from .objective import Objective
@@ -215,7 +215,7 @@ class CrossProducts:
 
     def for_group(self, label: object) -> CrossProducts:
         """The summary of one group of `by`, with the levels that occur in it."""
-        raise ValueError(Message("This summary has no groups. Scan with ", Option("by", ...), "."))
+        raise refusal("This summary has no groups. Scan with ", Option("by", ...), ".")
 
     def pooled(self) -> CrossProducts:
         """The summary of the rows of all groups, as a scan without `by` gives it."""
@@ -422,13 +422,11 @@ class CrossProducts:
         if unshared := sorted(set(self.feature_names) ^ set(names)):
             differences.append(f"only one has the features {unshared[:10]}")
         if differences:
-            raise ValueError(
-                Message(
-                    f"These summaries cannot be added: {'; '.join(differences)}. Scan both with "
-                    "the same settings, and use ",
-                    Either("select()", "--columns"),
-                    " to match their features.",
-                )
+            raise refusal(
+                f"These summaries cannot be added: {'; '.join(differences)}. Scan both with "
+                "the same settings, and use ",
+                Either("select()", "--columns"),
+                " to match their features.",
             )
         if len(self.findings.group_labels | other.findings.group_labels) > 1:
             raise ValueError(

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..linalg.lapack import Ints
-from ..messages import Either, Message
+from ..messages import Either, refusal
 from .terms import Term
 
 
@@ -75,7 +75,7 @@ class Schema:
             )
         else:
             return
-        raise ValueError(Message(problem, Either(ways, "This needs one target and no --by.")))
+        raise refusal(problem, Either(ways, "This needs one target and no --by."))
 
     def with_terms(self, terms: Iterable[Term]) -> Schema:
         return replace(self, terms=tuple(terms))

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..io.tables.filters import Filters
 from ..io.tables.kinds import Kind
-from ..messages import Either, Message, Option
+from ..messages import Either, Message, Option, refusal
 from ..model.conventions import Conventions
 from ..model.products import CrossProducts, Settings
 from ..model.schema import Schema
@@ -244,9 +244,7 @@ class Dataset:
             if self.options[option] is not None:
                 family = Option("family", "poisson" if option == "exposure" else "binomial")
                 advice = Either(". Give that to a selector or GLM, and fit it to the Dataset.", ".")
-                raise ValueError(
-                    Message(Option(option), " needs a family, such as ", family, advice)
-                )
+                raise refusal(Option(option), " needs a family, such as ", family, advice)
 
     def _specify(self, options: dict[str, Any]) -> None:
         self._spec = Specification(self.source, options)
@@ -287,12 +285,10 @@ def require_no_leak(products: CrossProducts, among: Sequence[str]) -> None:
     for name in products.copies_of_target():
         if name in among:
             advice = f"of X, or pass its name as y; from a summary, use products.drop([{name!r}])"
-            raise ValueError(
-                Message(
-                    f"The feature {name!r} is the target itself. Leave it out ",
-                    Either(advice, Message("with ", Option("exclude", [name]))),
-                    ".",
-                )
+            raise refusal(
+                f"The feature {name!r} is the target itself. Leave it out ",
+                Either(advice, Message("with ", Option("exclude", [name]))),
+                ".",
             )
 
 
@@ -300,4 +296,4 @@ def _require_numbers(role: str, name: str, kind: Kind) -> None:
     if kind not in (Kind.NUMBER, Kind.UNKNOWN):
         problem = f" must hold numbers, but {name!r} holds {kind.value}. Convert it"
         advice = (", or for two labels use ", Option("family", "binomial")) if role == "y" else ()
-        raise ValueError(Message(Option(role), problem, *advice, "."))
+        raise refusal(Option(role), problem, *advice, ".")

@@ -15,7 +15,7 @@ import numpy as np
 from ..io.tables.filters import Filters
 from ..io.tables.table import Table
 from ..linalg.lapack import Floats, Ints
-from ..messages import Message, Option
+from ..messages import Option, refusal
 from ..model.products import Part
 from ..model.terms import Term
 from .chunk import Chunk
@@ -129,7 +129,7 @@ def require_few_folds(n_folds: int) -> None:
         problem = (
             f" gives more than {MAX_FOLDS:,} folds, each of which needs a search. Use 5 or 10."
         )
-        raise ValueError(Message(Option("cv"), problem))
+        raise refusal(Option("cv"), problem)
 
 
 def apply_splitter(

@@ -14,7 +14,7 @@ from ..io.tables.labels import distinct_values, label_of, labels_of
 from ..linalg.kernel import require_finite
 from ..linalg.lapack import Floats
 from ..linalg.scatter import Scatter, merge_all
-from ..messages import Message, Option, shown
+from ..messages import Message, Option, refusal, shown
 from ..model.deviance import Reading
 from ..model.families import Family
 from ..model.models import Models
@@ -323,7 +323,7 @@ def _require_suitable(dataset: Dataset, schema: Schema, family: Family) -> None:
     ]
     for applies, parts in problems:
         if applies:
-            raise ValueError(Message(*parts))
+            raise refusal(*parts)
 
 
 def _warn_of_many_levels(products: CrossProducts) -> None:
@@ -337,13 +337,11 @@ def _warn_of_many_levels(products: CrossProducts) -> None:
 
 def _require_two_labels(target: Term, values: Sequence[Any]) -> None:
     if any(isinstance(value, float) and value % 1 for value in values) and len(target.cells) > 2:
-        raise ValueError(
-            Message(
-                f"Unknown label type: {target.name!r} is continuous, and a binomial target has two "
-                "labels. If it is a share, say of how many with ",
-                Option("trials", ...),
-                ".",
-            )
+        raise refusal(
+            f"Unknown label type: {target.name!r} is continuous, and a binomial target has two "
+            "labels. If it is a share, say of how many with ",
+            Option("trials", ...),
+            ".",
         )
     if len(target.cells) > 2:
         listed = ", ".join(shown(str(cell[0])) for cell in target.cells[:5])
@@ -366,8 +364,6 @@ def _with_classes(outcome: Outcome, values: dict[str, Any], event: Any) -> Outco
     labels = sorted(values, key=values.__getitem__ if is_alike else str)
     label = labels[1] if event is None else label_of(event)
     if label not in labels:
-        raise ValueError(
-            Message(Option("event"), f" must be one of the labels {labels}; got {event!r}.")
-        )
+        raise refusal(Option("event"), f" must be one of the labels {labels}; got {event!r}.")
     classes = tuple(values[each] for each in labels)
     return replace(outcome, classes=classes, event=labels.index(label), event_label=label)

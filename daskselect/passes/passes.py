@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..io.tables.kinds import Kind
-from ..messages import Either, Message, Option, describe_counts
+from ..messages import Either, Message, Option, describe_counts, refusal
 from ..model.conventions import Conventions
 from ..model.products import Findings
 from ..model.terms import Category
@@ -106,15 +106,13 @@ class Passes:
                 f"{describe_counts(total.without_logs)}. Filter those rows out, or add a constant."
             )
         if findings.n_dropped and plan.missing == "raise":
-            raise ValueError(
-                Message(
-                    f"Missing values (NaN) in {findings.n_dropped:,} rows: "
-                    f"{describe_counts(findings.missing_counts)}. Pass ",
-                    Option("missing", "indicator"),
-                    " to use every row that has a target, or ",
-                    Option("missing", "drop"),
-                    " to leave those rows out.",
-                )
+            raise refusal(
+                f"Missing values (NaN) in {findings.n_dropped:,} rows: "
+                f"{describe_counts(findings.missing_counts)}. Pass ",
+                Option("missing", "indicator"),
+                " to use every row that has a target, or ",
+                Option("missing", "drop"),
+                " to leave those rows out.",
             )
         if total.result is None:
             raise self._no_rows(findings)

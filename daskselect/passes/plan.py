@@ -17,7 +17,7 @@ from ..io.tables.kinds import Kind, kind_of_arrow
 from ..io.tables.labels import distinct_labels, label_of
 from ..io.tables.table import Table
 from ..linalg.lapack import Floats
-from ..messages import Message, Option
+from ..messages import Option, refusal
 from ..model.conventions import Conventions
 from ..model.products import Findings
 from ..model.schema import Schema
@@ -138,8 +138,8 @@ class Plan:
             is_count = name == self.schema.sample_weight and self.weight_kind == "frequency"
             if is_count and np.any(own[np.isfinite(own)] % 1):
                 problem = f"Frequency weights count rows, but {name!r} has fractions. "
-                raise ValueError(
-                    Message(problem, "Round them, or use ", Option("weight_kind", "precision"), ".")
+                raise refusal(
+                    problem, "Round them, or use ", Option("weight_kind", "precision"), "."
                 )
             weights = own if weights is None else weights * own
         return weights

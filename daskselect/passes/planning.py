@@ -11,7 +11,7 @@ import numpy as np
 
 from ..io.tables.containers import name_of
 from ..io.tables.kinds import Kind
-from ..messages import Either, Message, Option, find_names, must_be
+from ..messages import Either, Message, Option, find_names, must_be, refusal
 from ..model.terms import CalendarPart, Category, Interaction, Number, Term, Trend
 from ..model.terms.calendar import LABELS
 from .sources.source import Source
@@ -58,7 +58,7 @@ def choose_features(
     for name, option in roles:
         if name in listed and option not in MAY_BE_FEATURES and name not in excluded:
             problem = f"Column {name!r} is both ", Option(option), " and a feature. Take it out."
-            raise ValueError(Message(*problem))
+            raise refusal(*problem)
         is_doubtful = columns is None and name not in asked and name not in excluded
         if (
             option == "clusters"
@@ -66,15 +66,13 @@ def choose_features(
             and kinds.get(name) is Kind.CATEGORY
             and source.X is not None
         ):
-            raise ValueError(
-                Message(
-                    f"The clusters {name!r} are a category, which could be meant as a feature too. "
-                    "Keep it as one with ",
-                    Option("categorical", [name]),
-                    ", or leave it out with ",
-                    Option("exclude", [name]),
-                    ".",
-                )
+            raise refusal(
+                f"The clusters {name!r} are a category, which could be meant as a feature too. "
+                "Keep it as one with ",
+                Option("categorical", [name]),
+                ", or leave it out with ",
+                Option("exclude", [name]),
+                ".",
             )
     offered = (
         listed
@@ -108,19 +106,15 @@ def main_terms(features: Sequence[str], source: Source, options: Mapping[str, An
             )
             problem = f"Column {name!r} holds {kind.value}, which cannot be a feature. "
             problem += "Turn them into numbers, "
-            raise ValueError(
-                Message(
-                    problem, *parts, "or leave the column out with ", Option("exclude", [name]), "."
-                )
+            raise refusal(
+                problem, *parts, "or leave the column out with ", Option("exclude", [name]), "."
             )
         elif name in labelled or kind in (Kind.TEXT, Kind.CATEGORY):
             terms.append(Category(name, na_may_be_missing=source.is_text))
         else:
             terms.append(Number(name, name in logs))
         if name in logs and type(terms[-1]) is not Number:
-            raise ValueError(
-                Message(Option("log"), f" needs numbers, but {name!r} is not read as those.")
-            )
+            raise refusal(Option("log"), f" needs numbers, but {name!r} is not read as those.")
     excluded = set(as_names(options["exclude"])).difference(kinds)
     return [term for term in terms if term.name not in excluded]
 
@@ -139,9 +133,7 @@ def spline_sizes(splines: Any, terms: Sequence[Term]) -> dict[Number, int | tupl
     for name, size in zip(as_names(given), given.values()):
         if name not in numbers:
             find_names(name, [term.name for term in terms], "splines")
-            raise ValueError(
-                Message(Option("splines"), f" needs numbers, but {name!r} holds labels.")
-            )
+            raise refusal(Option("splines"), f" needs numbers, but {name!r} holds labels.")
         if isinstance(size, Integral) and 2 <= int(size) <= MAX_SPLINE_DF:
             sizes[numbers[name]] = int(size)
             continue
@@ -169,12 +161,10 @@ def interaction_terms(
         if interactions != "pairwise":
             raise must_be("interactions", expected, interactions)
         if (count := len(terms) * (len(terms) - 1) // 2) > MAX_INTERACTIONS:
-            raise ValueError(
-                Message(
-                    Option("interactions", "pairwise"),
-                    f" would make {count:,} terms, and the limit is {MAX_INTERACTIONS:,}. List the "
-                    "pairs, or select among the features first.",
-                )
+            raise refusal(
+                Option("interactions", "pairwise"),
+                f" would make {count:,} terms, and the limit is {MAX_INTERACTIONS:,}. List the "
+                "pairs, or select among the features first.",
             )
         interactions = combinations(by_name, 2)
     pairs: dict[frozenset[str], Term] = {}
@@ -183,16 +173,14 @@ def interaction_terms(
             raise must_be("interactions", expected, pair)
         if absent := [name for name in pair if name not in by_name]:
             find_names(absent, list(dict.fromkeys([*columns, *by_name])), "interactions")
-            raise ValueError(
-                Message(
-                    Option("interactions"),
-                    f": {absent[0]!r} is not one of the features. An interaction needs both its "
-                    "columns among them, so leave out that pair.",
-                )
+            raise refusal(
+                Option("interactions"),
+                f": {absent[0]!r} is not one of the features. An interaction needs both its "
+                "columns among them, so leave out that pair.",
             )
         if pair[0] == pair[1] and by_name[pair[0]].is_categorical:
             problem = f": only a numeric column can be paired with itself; got {pair!r}."
-            raise ValueError(Message(Option("interactions"), problem))
+            raise refusal(Option("interactions"), problem)
         pairs.setdefault(frozenset(pair), Interaction.of(by_name[pair[0]], by_name[pair[1]]))
     return list(pairs.values())
 

@@ -16,7 +16,7 @@ from ..io.tables.dates import date_format_of
 from ..io.tables.kinds import Kind
 from ..io.tables.labels import distinct_values
 from ..linalg.lapack import Floats
-from ..messages import Message, Option
+from ..messages import Option, refusal
 from ..model.schema import Schema
 from ..model.terms import Number, Spline, Term
 from .chunk import Chunk
@@ -124,7 +124,7 @@ class Previews:
         flat = [term.name for term in sizes if term not in knots]
         if flat and spec.options["splines"] != "all":
             problem = f": {flat[0]!r} has under 3 distinct values, so it has no curve."
-            raise ValueError(Message(Option("splines"), problem))
+            raise refusal(Option("splines"), problem)
         return knots
 
     def _date_formats(self) -> dict[str, str | None]:

@@ -12,7 +12,7 @@ import numpy as np
 from ..io.tables.containers import as_vector, is_lazy, name_of
 from ..io.tables.filters import Filters
 from ..io.tables.kinds import Kind, kind_of_dtype
-from ..messages import Message, Option, find_names, must_be, require_choice
+from ..messages import Option, find_names, must_be, refusal, require_choice
 from ..model.products import Settings
 from ..model.schema import Schema
 from ..model.terms import Number
@@ -106,11 +106,11 @@ class Specification:
         roles = {role: self._column(role, each) for role, each in given.items()}
         if roles.get("by") in targets:
             both = f"Column {roles['by']!r} is both the target and "
-            raise ValueError(Message(both, Option("by"), ". Group the rows by another column."))
+            raise refusal(both, Option("by"), ". Group the rows by another column.")
         if absorb and "by" in roles:
             problem = Option("absorb"), " cannot be used with ", Option("by"), "."
             advice = " Name the effects in ", Option("categorical"), " instead."
-            raise ValueError(Message(*problem, *advice))
+            raise refusal(*problem, *advice)
         if absorb or "clusters" in roles:
             roles.setdefault("groups", absorb[0] if absorb else roles["clusters"])
         return roles
@@ -195,9 +195,7 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
     if not (least is None or (isinstance(least, Integral) and int(least) >= 0)):
         raise must_be("min_frequency", "a whole number of rows, such as 10", least)
     if options["offset"] is not None and options["exposure"] is not None:
-        raise ValueError(
-            Message("Give ", Option("offset"), " or ", Option("exposure"), ", not both.")
-        )
+        raise refusal("Give ", Option("offset"), " or ", Option("exposure"), ", not both.")
     return {**options, "random_state": planning.seed_of(options["random_state"])}
 
 

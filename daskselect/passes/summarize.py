@@ -19,7 +19,7 @@ from ..linalg.expansion import InaccurateError, expand
 from ..linalg.kernel import factorize
 from ..linalg.lapack import Floats
 from ..linalg.scatter import Keys, Scatter
-from ..messages import Message, Option
+from ..messages import Option, refusal
 from ..model.marginals import Marginals
 from ..model.products import CrossProducts, Part, Settings
 from ..model.schema import Schema
@@ -226,13 +226,11 @@ def as_products(
 def check_text(passes: Passes, terms: Sequence[Term]) -> None:
     for term in (term for term in terms if type(term) is Category):
         if term.name in passes.findings.missing_counts:  # its missing text was taken for numbers
-            raise ValueError(
-                Message(
-                    f"Column {term.name!r} has no stated type, and some partitions have no value "
-                    "in it. Give it the string dtype, or name it in ",
-                    Option("categorical", [term.name]),
-                    ".",
-                )
+            raise refusal(
+                f"Column {term.name!r} has no stated type, and some partitions have no value "
+                "in it. Give it the string dtype, or name it in ",
+                Option("categorical", [term.name]),
+                ".",
             )
         is_text = passes.source.kinds[term.name] in (Kind.TEXT, Kind.UNKNOWN)
         if is_text and term.name not in passes.labels:
@@ -243,14 +241,12 @@ def require_few_levels(terms: Sequence[Term]) -> None:
     for term in terms:
         if len(term.cells) > MAX_LEVELS:
             effects = ("; take it as a fixed effect with ", Option("absorb", [term.name]))
-            raise ValueError(
-                Message(
-                    f"Column {term.name!r} has more than {MAX_LEVELS:,} levels, so it looks like "
-                    "an id or free text. Leave it out with ",
-                    Option("exclude", [term.name]),
-                    *(effects if term.is_categorical else ()),
-                    "; or group its levels first.",
-                )
+            raise refusal(
+                f"Column {term.name!r} has more than {MAX_LEVELS:,} levels, so it looks like "
+                "an id or free text. Leave it out with ",
+                Option("exclude", [term.name]),
+                *(effects if term.is_categorical else ()),
+                "; or group its levels first.",
             )
 
 

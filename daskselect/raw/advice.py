@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ..io.survey import DATES, REPEATED_IDS
-from ..messages import Message, Option, counted, describe_counts, listed
+from ..messages import Message, Option, counted, describe_counts, listed, refusal
 from ..model.products import CrossProducts
 
 MOST_DROPPED = 0.5  # of the rows; beyond this, it is better to leave out columns
@@ -62,7 +62,7 @@ def require_most_rows(products: CrossProducts) -> None:
         exclude = ", leave out the emptiest columns with ", Option("exclude", columns)
         remedy = Message("Keep those rows with ", keep, *exclude, ", or drop the rows with ", drop)
     found = f"{products.n_dropped:,} of {counted(n_rows, 'row')}, which is over half, lack a number"
-    raise ValueError(Message(f"{found}: {describe_counts(products.missing_counts)}. ", remedy, "."))
+    raise refusal(f"{found}: {describe_counts(products.missing_counts)}. ", remedy, ".")
 
 
 def _emptiest(products: CrossProducts, limit: float) -> list[str]:

@@ -18,7 +18,7 @@ from ..io.files.listing import find_files
 from ..io.files.storage import Path
 from ..io.readers import open_reader
 from ..io.tables.filters import Filters
-from ..messages import Either, Message, counted, find_names, without_credentials
+from ..messages import Either, counted, find_names, refusal, without_credentials
 from ..model.products import CrossProducts
 from ..passes.dataset import Dataset
 from ..passes.planning import known_names
@@ -207,7 +207,7 @@ class Files:
                 f"{without_credentials(fspath(model))} is a summary, not a model. Save one with "
             )
             how = Either("save(estimator, path).", "'daskselect select --save-model'.")
-            raise ValueError(Message(problem, how))
+            raise refusal(problem, how)
         self.check_outputs([], path)
         place = fspath(path), self._options_for(path)
         export.check_outputs(place[:1], find_files(model, self._options_for(model)), place[1])

@@ -16,7 +16,7 @@ from ..estimators.batch import FileScorer
 from ..estimators.fitted import LoadedModel, about_unseen
 from ..estimators.routing import LoadedModels
 from ..io.export import decoded, write_tables
-from ..messages import Message, Option, as_known, counted, listed, message_of
+from ..messages import Message, Option, as_known, counted, listed, message_of, refusal
 from ..passes.scored import Scored
 from ..passes.sources.readers import ReaderSource
 
@@ -73,4 +73,4 @@ def without_fitting_advice() -> Iterator[None]:
                 parts[-1:] = [re.sub(r", [^,.]*$", "", text) for text in parts[-1:]]
             else:
                 parts.append(part)
-        raise ValueError(Message(*parts)) from None
+        raise refusal(*parts) from None

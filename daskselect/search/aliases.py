@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..linalg.lapack import column_norms
-from ..messages import Either, Message
+from ..messages import Either, refusal
 from ..model.objective import Objective
 from .moves import Step
 from .shrinking import DEPENDENCY_RANK, Shrinking
@@ -20,13 +20,11 @@ def full_model(objective: Objective, keep: Iterable[int]) -> Shrinking:
         model = Shrinking(objective, range(objective.n_terms), keep)
         if objective.df_resid(model.rank) >= 1:
             return model
-    raise ValueError(
-        Message(
-            f"The full model has {objective.width + objective.coding.intercept:,} coefficients and "
-            f"only {objective.n:,.0f} rows, which leaves nothing to test them with. Use ",
-            Either("ForwardSelection or LassoSelection", "--method forward or lasso"),
-            ", which start from no features, or leave out some columns.",
-        )
+    raise refusal(
+        f"The full model has {objective.width + objective.coding.intercept:,} coefficients and "
+        f"only {objective.n:,.0f} rows, which leaves nothing to test them with. Use ",
+        Either("ForwardSelection or LassoSelection", "--method forward or lasso"),
+        ", which start from no features, or leave out some columns.",
     )
 
 

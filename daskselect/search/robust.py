@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from ..linalg.lapack import Floats, Ints, column_norms, orthonormal_rows
-from ..messages import Message, Option
+from ..messages import Option, refusal
 from ..model.deviance import Deviance
 from ..model.fit import Fit
 from ..model.objective import Objective
@@ -173,4 +173,4 @@ def _too_few_clusters(name: str, n_columns: int, n_clusters: int) -> ValueError:
     problem = f"{name!r} has {n_columns:,} columns, which {n_clusters:,} clusters cannot test. "
     keep = "Force it in with ", Option("keep", [name])
     absorb = ", or take it as a fixed effect with ", Option("absorb", [name])
-    return ValueError(Message(problem, *keep, *absorb, "."))
+    return refusal(problem, *keep, *absorb, ".")

@@ -11,7 +11,7 @@ import numpy as np
 from ..linalg.basis import ALIAS_TOLERANCE
 from ..linalg.lapack import Floats
 from ..linalg.scatter import Scatter
-from ..messages import Message, message_of
+from ..messages import message_of, refusal
 from ..model.models import Models
 from ..model.objective import Objective
 from ..model.products import CrossProducts, Part
@@ -31,7 +31,7 @@ def in_fold(
         return search(training(test))
     except ValueError as error:
         where = "In a training set of the cross-validation: "
-        raise ValueError(Message(where, message_of(error))) from error
+        raise refusal(where, message_of(error)) from error
 
 
 def summary_scores(

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...messages import Message, Option, shown
+from ...messages import Option, refusal, shown
 from .labels import distinct_values, labels_of, tidy_text
 
 TIMESTAMP = pa.timestamp("us")
@@ -53,12 +53,12 @@ def date_format_of(sample: pa.Array, name: str) -> str:
                 f"Column {name!r} holds {shown(day)}, which is not a date in a known form, or not "
                 "in that of the other values. Correct it, or give the form, as in "
             )
-            raise ValueError(Message(problem, Option("date_format", "%d/%m/%Y"), "."))
+            raise refusal(problem, Option("date_format", "%d/%m/%Y"), ".")
     if len(fitting) > 1 and fitting[0] in NUMERIC_DAYS:
         problem = f"The dates in column {name!r}, such as {shown(others[0])}, do not show which "
         one, other = (Option("date_format", form) for form in fitting[:2])
         advice = "Say so with ", one, " or ", other, "."
-        raise ValueError(Message(problem, "number is the day. ", *advice))
+        raise refusal(problem, "number is the day. ", *advice)
     return fitting[0]
 
 
@@ -111,7 +111,7 @@ def _from_text(values: pa.Array, name: str, date_format: str | None) -> pa.Array
         if not whole[-1]:
             problem = f"Column {name!r} holds {shown(value)}, which is not a date in the form "
             problem += f"{date_format or ISO_DAYS[0]!r}. Correct the value, or give the form with "
-            raise ValueError(Message(problem, Option("date_format", ...), "."))
+            raise refusal(problem, Option("date_format", ...), ".")
     return pc.replace_with_mask(moments, failed, pa.array(whole, TIMESTAMP))
 
 

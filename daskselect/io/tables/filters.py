@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import is_list_like
 
-from ...messages import Message, Option, message_of, shown
+from ...messages import Message, Option, message_of, refusal, shown
 from .containers import REAL, name_of
 from .dates import date_format_of, to_timestamps
 from .kinds import Kind, kind_of_arrow
@@ -67,7 +67,7 @@ class Filters:
             f"[('year', '>=', 2020)]. The operators are {', '.join(OPERATORS)}; the last two "
             f"take a list of values. Got {filters!r}."
         )
-        raise ValueError(Message(Option(option), form))
+        raise refusal(Option(option), form)
 
     @property
     def columns(self) -> list[str]:
@@ -105,7 +105,7 @@ class Filters:
             except _MISMATCH as error:
                 problem = f" cannot compare the columns {[name]} with the value given: "
                 reason = Message(message_of(error), "" if str(error).endswith(".") else ".")
-                raise ValueError(Message(Option(self.option), problem, reason)) from None
+                raise refusal(Option(self.option), problem, reason) from None
 
         masks = (reduce(operator.and_, (passes(*c) for c in each)) for each in self.alternatives)
         return reduce(operator.or_, masks)

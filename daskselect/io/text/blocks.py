@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...messages import Message, Option
+from ...messages import Option, refusal
 from . import rows
 from .compression import open_bytes
 from .layout import CsvLayout
@@ -29,7 +29,7 @@ class CsvBlock(NamedTuple):
                 line += rows.count_lines(data) - (last + data[:1] == b"\r\n")
                 left, last = left - len(data), data[-1:]
         line -= last + self.data[:1] == b"\r\n"
-        return ValueError(Message(f"{self.layout.file.name}, line {line}: ", *problem))
+        return refusal(f"{self.layout.file.name}, line {line}: ", *problem)
 
 
 def read_range(layout: CsvLayout, start: int, stop: int) -> Iterator[CsvBlock]:

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 import pyarrow as pa
 
-from ...messages import Message, Option
+from ...messages import Message, Option, refusal
 from ..files.file import File
 
 ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -44,7 +44,7 @@ def open_bytes(file: File, encoding: str = "utf-8") -> Iterator[pa.NativeFile]:
             yield stream
         except UnicodeError as error:
             problem = f"{file.name} is cut off, or is not {encoding} text ({error})."
-            raise ValueError(Message(problem, NAME_ENCODING)) from None
+            raise refusal(problem, NAME_ENCODING) from None
         except _DAMAGE as error:
             if not compression_of(file) or getattr(error, "errno", None):
                 raise

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import pyarrow as pa
 
-from ...messages import Message, Option
+from ...messages import Option, refusal
 from ...model.conventions import Conventions
 from ..base import Piece
 from ..files.file import File
@@ -45,7 +45,7 @@ class CsvReader(TextReader):
         if not opened:
             below = (" below ", Option("skip_rows", options.skip_rows)) if options.skip_rows else ()
             problem = f"{files[0].name} has no rows of data"
-            raise ValueError(Message(problem, *below, ". Check how it was saved."))
+            raise refusal(problem, *below, ". Check how it was saved.")
         self._layouts, previews = zip(*opened)
         super().__init__(previews, trained)
         # The decimal mark goes with the delimiter, so files that share one share the other.

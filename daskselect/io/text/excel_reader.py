@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...messages import Message, Option
+from ...messages import Option, refusal
 from ...model.conventions import Conventions
 from ..base import Piece
 from ..files.file import File
@@ -58,7 +58,7 @@ class Sheet:
         self.name, found = read_sheet(file, options.sheet)
         if not (found := {n: row for n, row in found.items() if n > (options.skip_rows or 0)}):
             advice = Option("sheet", ...), " and ", Option("skip_rows", ...), "."
-            raise ValueError(Message(f"{self.name} is empty. Check ", *advice))
+            raise refusal(f"{self.name} is empty. Check ", *advice)
         # An empty row stands for each gap, which may set footnotes apart.
         rows = {n: found.get(n, []) for n in sorted({*found, *(n - 1 for n in found)})}
         grid = Grid(self.name, "row", rows, options, is_whole=True)
@@ -92,5 +92,5 @@ class Sheet:
                 arrays[column.name] = converter.convert(column, text)
             except CellError as error:
                 place = f"{self.name}, row {self.row_numbers[error.args[0]]}: "
-                raise ValueError(Message(place, *error.args[1:])) from None
+                raise refusal(place, *error.args[1:]) from None
         return pa.table(arrays)

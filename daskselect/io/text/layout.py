@@ -9,7 +9,7 @@ from itertools import pairwise
 from statistics import mode
 from typing import Any
 
-from ...messages import Message, Option
+from ...messages import Option, refusal
 from ..files.file import File
 from . import rows
 from .columns import sample_of
@@ -66,7 +66,7 @@ def sniff(file: File, options: ReadOptions, n_files: int) -> tuple[CsvLayout, Pr
     if len(positions) == 1 and not options.delimiter:
         problem = f"{place} names only one column. Give the character between the fields with "
         above = ", or the lines above the names with ", Option("skip_rows", ...), "."
-        raise ValueError(Message(problem, Option("delimiter", ...), *above))
+        raise refusal(problem, Option("delimiter", ...), *above)
     if is_whole and not grid.body:
         return None
     grid.check_subtotals()
@@ -99,7 +99,7 @@ def _encoding_of(file: File, head: bytes) -> str:
     unjudged: Any = {"steps": 1, "chunk_size": 1, "threshold": 10, "preemptive_behaviour": False}
     if match := from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], **unjudged).best():
         return match.encoding
-    raise ValueError(Message(f"{file.name} is not text in UTF-8, UTF-16 or cp1252.", NAME_ENCODING))
+    raise refusal(f"{file.name} is not text in UTF-8, UTF-16 or cp1252.", NAME_ENCODING)
 
 
 def _read_head(file: File, encoding: str, options: ReadOptions, n_files: int) -> tuple[bytes, bool]:

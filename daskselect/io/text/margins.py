@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import filterfalse, islice, pairwise, zip_longest
 from statistics import median_low
 
-from ...messages import Message, Option, shown
+from ...messages import Message, Option, refusal, shown
 from ..tables.labels import tidy_text
 from .columns import MISSING_NUMBER, trimmed
 from .options import ReadOptions
@@ -73,7 +73,7 @@ class Grid:
         problem = f"{self.place(numbers[first])} holds numbers where the column names should be. "
         none = "If it has no names, say so with ", Option("no_header", True), ". "
         these = "If these are the names, say how many rows lie above them with "
-        raise ValueError(Message(problem, *none, these, Option("skip_rows", ...), "."))
+        raise refusal(problem, *none, these, Option("skip_rows", ...), ".")
 
     def name_columns(self) -> dict[str, int]:
         """Map names to positions. A column with neither a name nor a value is no column."""
@@ -85,12 +85,12 @@ class Grid:
                 name = name or (f"x{at}" if no_header else f"Unnamed: {at}")
                 if name in positions:
                     twice = f"{positions[name] + 1} and {at + 1} are both called {shown(name)}"
-                    raise ValueError(Message(f"{place}: columns {twice}. Rename one. ", _SEVERAL))
+                    raise refusal(f"{place}: columns {twice}. Rename one. ", _SEVERAL)
                 positions[name] = at
         words = [head for head, _ in _above_numbers(self.body, self._options)]
         if words[1:] and all(map(_has_letters, words)) and not any(map(is_number, self.body[0])):
             problem = f"words such as {shown(words[0])} stand between the names and numbers. "
-            raise ValueError(Message(f"{place}: {problem}", _SEVERAL))
+            raise refusal(f"{place}: {problem}", _SEVERAL)
         return positions
 
     def check_subtotals(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...messages import Message, Option, shown
+from ...messages import Option, refusal, shown
 from ...model.conventions import Conventions
 from ..base import Reader
 from .columns import Column, Converter, Sample, infer_schema
@@ -53,7 +53,7 @@ class TextReader(Reader):
             if absent := [name for name in names if name not in present]:
                 problem = f"{file} has no column {shown(absent[0])}, which other files have. "
                 advice = "Give it the same name in every file, or leave it out with "
-                raise ValueError(Message(problem, advice, Option("exclude", absent[:1]), "."))
+                raise refusal(problem, advice, Option("exclude", absent[:1]), ".")
         kinds = dict(zip(self.schema.names, self.schema.types))
         kinds |= {name: pa.string() for name in self.conventions.is_text if name in as_labels}
         return [Column(name, kinds[name], name in as_labels) for name in names]

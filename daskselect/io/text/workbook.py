@@ -10,7 +10,7 @@ from itertools import islice, pairwise, product
 from string import ascii_uppercase
 from typing import Any
 
-from ...messages import Message, Option, shown
+from ...messages import Option, refusal, shown
 from ..files.file import File
 from .margins import SEARCHED_ROWS, is_blank, is_number
 
@@ -39,7 +39,7 @@ def read_sheet(file: File, wanted: str | int | None) -> tuple[str, dict[int, lis
                 if not (name := wanted if wanted in book.sheet_names else known.get(str(wanted))):
                     problem = f"{file.name} has no sheet {wanted!r}. Name one of "
                     problem += f"{book.sheet_names} with "
-                    raise ValueError(Message(problem, Option("sheet", ...), "."))
+                    raise refusal(problem, Option("sheet", ...), ".")
                 names = [str(name)]
             opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
             sheets = {
@@ -53,7 +53,7 @@ def read_sheet(file: File, wanted: str | int | None) -> tuple[str, dict[int, lis
     if len(names) != 1:
         problem = f"{file.name} has {len(names)} sheets that may hold the table: {names}. "
         option = Option("sheet", names[0] if names else ...)
-        raise ValueError(Message(problem, "Choose one with ", option, "."))
+        raise refusal(problem, "Choose one with ", option, ".")
     return f"{file.name}, sheet {shown(names[0])}", sheets[names[0]]
 
 

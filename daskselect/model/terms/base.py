@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from ...linalg.columns import Columns
 from ...linalg.lapack import Floats, Ints
-from ...messages import Message, Option
+from ...messages import Option, refusal
 
 Level = str | None
 """A category's label. `None` is the level of missing values."""
@@ -195,13 +195,11 @@ class Term:
             return self
         assert all(term.cells == sort_cells(term.cells) for term in (self, other))
         if [part.is_categorical for part in self.parts] != [p.is_categorical for p in other.parts]:
-            raise ValueError(
-                Message(
-                    f"Column {self.name!r} holds numbers in one part of the data and categories in "
-                    "another. Give it one type throughout, or name it in ",
-                    Option("categorical", [self.column]),
-                    ".",
-                )
+            raise refusal(
+                f"Column {self.name!r} holds numbers in one part of the data and categories in "
+                "another. Give it one type throughout, or name it in ",
+                Option("categorical", [self.column]),
+                ".",
             )
         if replace(other, cells=self.cells) != self:
             raise ValueError(

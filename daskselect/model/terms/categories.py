@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 
 from ...linalg.columns import Indicators
 from ...linalg.lapack import Floats, Ints
-from ...messages import Either, Message, Option
+from ...messages import Either, Option, refusal
 from .base import (
     Cell,
     CoefOf,
@@ -121,16 +121,12 @@ class Category(Term):
             return
         if words or not all(float(label).is_integer() for label in labels):
             because = f" apart from {', '.join(map(repr, words[:5]))}" if words else ""
-            raise ValueError(
-                Message(
-                    f"Column {self.name!r} is text, but its values are numbers{because}. ",
-                    Either(
-                        "Convert it with to_numeric(..., errors='coerce')", "Save it as numbers"
-                    ),
-                    " or, if they are labels, name it in ",
-                    Option("categorical", [self.name]),
-                    ".",
-                )
+            raise refusal(
+                f"Column {self.name!r} is text, but its values are numbers{because}. ",
+                Either("Convert it with to_numeric(..., errors='coerce')", "Save it as numbers"),
+                " or, if they are labels, name it in ",
+                Option("categorical", [self.name]),
+                ".",
             )
 
     def in_display_order(self, levels: Iterable[Level]) -> list[Level]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...linalg.columns import DenseColumns, Indicators
 from ...linalg.lapack import Floats
-from ...messages import Message, Option
+from ...messages import Option, refusal
 from .base import (
     MISSING_LABEL,
     Cell,
@@ -102,13 +102,11 @@ class Spline(Term):
 
     def union(self, other: Self) -> Self:
         if self.knots != other.knots:
-            raise ValueError(
-                Message(
-                    f"These summaries cannot be added: {self.name} has other knots in each. Scan "
-                    "the second with the knots of the first: ",
-                    Option("splines", {self.parent.name: list(self.knots)}),
-                    ".",
-                )
+            raise refusal(
+                f"These summaries cannot be added: {self.name} has other knots in each. Scan "
+                "the second with the knots of the first: ",
+                Option("splines", {self.parent.name: list(self.knots)}),
+                ".",
             )
         return super().union(other)
 
