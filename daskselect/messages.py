@@ -134,6 +134,11 @@ def refusal(*parts: str | Option | Either) -> ValueError:
     return ValueError(Message(*parts))
 
 
+def or_exclude(name: str) -> Message:
+    """The end of a sentence of advice on a column."""
+    return Message(", or leave it out with ", Option("exclude", [name]), ".")
+
+
 def must_be(option: str, expected: str, value: object) -> ValueError:
     return refusal(Option(option), " must be ", expected, f"; got {value!r}.")
 

@@ -21,7 +21,7 @@ from ..linalg.blas import blas_for
 from ..linalg.lapack import Floats
 from ..messages import Message, Option, message_of, refusal
 from ..model.fit import Fit
-from ..model.predictor import Predictor
+from ..model.predictor import Member, Predictor, Predictors
 from ..model.products import CrossProducts
 from ..passes.dataset import Dataset
 from ..passes.running.cluster import active_client
@@ -31,7 +31,7 @@ from ..report.summary import Summary
 from .holdout import holdout_scores
 from .inference import final_results, predictor_of
 from .problem import Problem, Selection
-from .routing import FittedModels, Pair, Predictors
+from .routing import FittedModels
 from .selector import Selector
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class Each(FittedModels, BaseEstimator):
             problem = f"No model could be fitted. For {many.name_of(key)}: "
             raise refusal(problem, reason)
 
-        self.products_, self.failed_, self._unseen = products, failed, selector.unseen
+        self.products_, self.failed_, self.unseen = products, failed, selector.unseen
         self._tabulate(chosen)
         cautions = many.about_warnings({key: each.warnings for key, each in chosen.items()})
         aliased = many.count_models(name for each in chosen.values() for name in each.aliased)
@@ -196,7 +196,7 @@ class Each(FittedModels, BaseEstimator):
         return many.Overview(self.selector._title, *frames, self.failed_, self._notes, n_targets)
 
     @cached_property
-    def _predictors(self) -> Predictors:  # type: ignore[override]
+    def _predictor(self) -> Predictors:  # type: ignore[override]
         check_is_fitted(self)
         products = self.products_
         return Predictors.of(self.models_.predictors(), products.target_names, products.schema.by)
@@ -252,7 +252,7 @@ class Jobs:
         self.selector, self.products = selector, products
 
     @cached_property
-    def keys(self) -> dict[Any, Pair]:
+    def keys(self) -> dict[Any, Member]:
         targets, labels = self.products.target_names, self.products.group_labels
         if not labels:
             return {target: (target, "") for target in targets}
@@ -269,14 +269,14 @@ class Jobs:
                 return [each for batch in batches for each in self._choose_all(batch)]
         return [each for batch in task_map(self._choose_all, batches) for each in batch]
 
-    def problem(self, pair: Pair, warned: list[str]) -> Problem:
+    def problem(self, pair: Member, warned: list[str]) -> Problem:
         (target, label), products = pair, self.products
         products = products.of_group(label) if products.schema.by else products  # type: ignore[attr-defined]
         products = products.for_target(target) if len(products.schema.targets) > 1 else products
         problem = self.selector._with_keep(self.selector._problem(products))
         return replace(problem, warn=warned.append)
 
-    def _choose_all(self, pairs: Sequence[Pair]) -> list[Selected | str]:
+    def _choose_all(self, pairs: Sequence[Member]) -> list[Selected | str]:
         """One stage at a time, so that its code stays in the processor's cache."""
         warned: list[list[str]] = [[] for _ in pairs]
         problems = _attempt(self.problem, pairs, warned)
@@ -314,7 +314,7 @@ class FittedSelectors(Mapping[Any, Selector]):
     def __repr__(self) -> str:
         return f"<{len(self):,} fitted {type(self.jobs.selector).__name__}>"
 
-    def predictors(self) -> dict[Pair, Predictor]:
+    def predictors(self) -> dict[Member, Predictor]:
         """Of every model, without the cost of its tables."""
         found, jobs = {}, self.jobs
         with blas_for(jobs.products.width):

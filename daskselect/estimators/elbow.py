@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import field, replace
+from dataclasses import field
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -24,10 +24,9 @@ from ..report.summary import TextTable
 from ..search.elbow import PLATEAU, RULES, choose_count, rank_terms
 from ..search.nested import Nested
 from .docstrings import estimator
-from .fitted import FittedModel
 from .parameters import FOLDS, LIST, NONE, SHARE, check, either, one_of, validate
 from .problem import Problem, Selection
-from .refits import OtherModel, require_refittable, sweep_estimator
+from .refits import OtherPredictor, require_refittable, sweep_estimator
 from .rfe import RFE
 from .scoring import SCORING, fold_scores, reads_rows
 from .selector import FoldSelector
@@ -149,10 +148,9 @@ class ElbowSweep(FoldSelector):
         attributes: dict[str, Any] = {}
         scores = None
         if self.estimator is not None:
-            scores, other = sweep_estimator(
+            scores, attributes["estimator_"], attributes["_estimator_columns"] = sweep_estimator(
                 problem, self.estimator, self.scoring, rank, nested.order, counts, choose
             )
-            attributes |= {"estimator_": other.estimator, "_other": other}
         elif self._needs_folds() or problem.products.n_folds:
             models = problem.in_each_fold(partial(_models_by_count, rank, counts))
             scores = fold_scores(problem, models, self.scoring)
@@ -179,26 +177,25 @@ class ElbowSweep(FoldSelector):
         self, problem: Problem, found: Selection, features: list[str] | None = None
     ) -> None:
         super()._adopt_selection(problem, found, features)
-        if other := self._other_model:  # it was given every column, aliased or not
-            models = Models(other.coding, np.zeros(1), np.zeros((len(other.coding.term_of), 1)))
-            self._predictor = replace(self._predictor, models=models)
-            self._notes.insert(0, OTHER_ESTIMATOR.format(type(other.estimator).__name__))
+        if self.estimator is not None:  # it was given every column, aliased or not
+            coding, other = self._estimator_columns, self.estimator_
+            models = Models(coding, np.zeros(1), np.zeros((len(coding.term_of), 1)))
+            own: dict[str, Any] = vars(self._predictor) | {"models": models, "estimator": other}
+            self._predictor = OtherPredictor(**own)
+            self._notes.insert(0, OTHER_ESTIMATOR.format(type(other).__name__))
 
-    @property
-    def _other_model(self) -> OtherModel | None:
-        return vars(self)["_other"] if hasattr(self, "estimator_") else None
-
-    def _stand_in(self) -> FittedModel:
-        other = self._other_model
-        return replace(other, unseen=self.unseen) if other else super()._stand_in()
-
-    def _own_predictions(self, predictor: Predictor) -> Any:
-        return (other := self._other_model) and partial(other.on_chunk, predictor)
+    def _exported(self, how: str) -> Predictor:
+        if not self._fitted().is_linear:
+            raise TypeError(
+                f"Only a linear model can be {how}, but this ElbowSweep predicts with a "
+                f"{type(self.estimator_).__name__}. Fit it without estimator, or pickle it."
+            )
+        return self._predictor
 
     def _tables(self, full: bool) -> list[TextTable]:
         path, model, *rest = super()._tables(full)
-        if other := self._other_model:
-            name = type(other.estimator).__name__
+        if not self._predictor.is_linear:
+            name = type(self.estimator_).__name__
             model = model._replace(title=f"Least squares, for comparison with the {name}")
         return [path, model, *rest]
 

@@ -24,13 +24,14 @@ from ..model.predictor import Predictor
 from ..model.products import CrossProducts
 from ..passes.dataset import Dataset, require_no_leak
 from ..passes.glm import GlmRows
+from ..passes.predictions import about_unseen, require_seen
 from ..passes.specification import MISSING
 from ..passes.summarize import summarize
 from ..report import notes
 from ..report.results import GLMResults
 from ..report.summary import Summary, TextTable
 from ..report.tables import model_tables
-from .evaluation import score_rows, score_summary
+from .evaluation import Evaluation
 from .fitted import FittedModel
 from .holdout import holdout_results, holdout_scores, splits_clusters
 from .inference import final_results, predictor_of, robust_covariance
@@ -102,8 +103,10 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
 
         It takes what `predict` does.
         """
-        sign = np.positive if self._fitted().outcome.event else np.negative
-        return self._map(X, sign, is_linear=True, offset=offset, exposure=exposure)
+        outcome = self._fitted().outcome
+        without_link = replace(self._predictor, outcome=replace(outcome, family=None))
+        sign = np.positive if outcome.event else np.negative
+        return self._map(X, without_link, sign, offset=offset, exposure=exposure)
 
     def score(
         self,
@@ -128,9 +131,12 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
         given = {"sample_weight": sample_weight, "offset": offset, "exposure": exposure}
         if isinstance(X, CrossProducts):
             refuse_extras(y=y, **given)
-        is_summary = isinstance(X, CrossProducts)
-        score, unseen = score_summary(self, X) if is_summary else score_rows(self, X, y, given)
-        self._report_unseen(unseen)
+            score, unseen = self._evaluation().score_summary(X)
+        else:
+            score, unseen = self._evaluation().score_rows(X, y, given)
+        require_seen(unseen, self.unseen)
+        if unseen:
+            warnings.warn(about_unseen(unseen), stacklevel=2)
         return score
 
     def summary(self, full: bool = False) -> Summary:
@@ -176,9 +182,12 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return self._predictor
 
-    def _own_predictions(self, predictor: Predictor) -> Any:
-        """A function that predicts for a chunk, where the linear model does not."""
-        return None
+    @property
+    def _owner(self) -> str:  # type: ignore[override]
+        return type(self).__name__
+
+    def _evaluation(self) -> Evaluation:
+        return Evaluation(self._fitted(), self.products_, self.missing, self._owner)
 
     def _start_fit(self) -> None:
         """Check the parameters, and forget the last fit so that a failure leaves no half of it."""

@@ -9,8 +9,8 @@ from ..linalg.blas import blas_for
 from ..model.products import CrossProducts, Findings
 from ..model.robust import COV_TYPES
 from ..model.terms import Category, Interaction, Number, Term
-from ..passes import apply
 from ..passes.dataset import Dataset
+from ..passes.matching import names_in, open_rows
 from ..passes.passes import NoRowsError
 from .docstrings import estimator
 from .model import LinearModel
@@ -125,8 +125,9 @@ class OLS(FullModel):
         """The summary so far plus these rows, read as the same terms. Unweighted rows weigh 1."""
         if known.n_folds or known.settings.holdout:
             raise ValueError("The model has folds or a holdout. Scan the new rows in the same way.")
-        rows = apply.open_rows(X, known.findings.conventions)
-        names, schema = self._names_in(rows, known.schema.inputs), known.schema
+        rows = open_rows(X, known.findings.conventions)
+        schema = known.schema
+        names = names_in(rows, self._predictor, schema.inputs, self._owner)
         terms = [term.renamed(names) for term in known.terms]
         if not all(map(_is_plain, (*terms, *schema.targets))) or schema.absorb or schema.offset:
             raise ValueError(

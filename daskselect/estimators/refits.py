@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import clone
@@ -15,40 +14,32 @@ from sklearn.dummy import DummyRegressor
 from sklearn.metrics import get_scorer
 from sklearn.utils.validation import has_fit_parameter
 
-from ..io.tables.table import Table
 from ..linalg.lapack import Floats, Ints
 from ..model.coding import Coding
 from ..model.objective import Objective
-from ..model.predictor import Outcome, Predictor
+from ..model.predictor import EncodableRows, Outcome, Predictor
 from ..model.products import Part
 from ..passes.chunk import Chunk
 from ..passes.dataset import Dataset
-from ..passes.predictions import chunks_to_predict, predict_table
 from ..passes.scores import with_gathered
-from .fitted import FittedModel
 from .problem import Problem
 from .scoring import require_finite, target_of
 
 
-@dataclass(eq=False)
-class OtherModel(FittedModel):
-    """A user's fitted regressor, which predicts in the linear model's place."""
+@dataclass(frozen=True, eq=False)
+class OtherPredictor(Predictor):
+    """A user's fitted regressor, which predicts from the model's columns in its place."""
 
-    estimator: Any
-    coding: Coding
-    unseen: str = "mean"
+    estimator: Any = None
 
-    def on_chunk(self, predictor: Predictor, chunk: Chunk) -> Floats:
-        """On the scale of the linear predictor."""
-        matrix = chunk.matrix(predictor.models.coding)
-        predictions, is_complete = np.full(len(matrix), np.nan), ~np.isnan(matrix).any(axis=1)
+    is_linear: ClassVar[bool] = False
+
+    def apply(self, rows: EncodableRows) -> Floats:
+        matrix = rows.matrix(self.models.coding)
+        predictions, is_complete = np.full(len(matrix), np.nan), np.isfinite(matrix).all(axis=1)
         if is_complete.any():
             predictions[is_complete] = np.ravel(self.estimator.predict(matrix[is_complete]))
-        return np.log(predictions) if predictor.outcome.log else predictions
-
-    def _linear_predictor(self, predictor: Predictor, table: Table) -> tuple[Floats, Counter[str]]:
-        each = (self.on_chunk(predictor, chunk) for chunk in chunks_to_predict(predictor, table))
-        return np.concatenate([np.empty(0), *each]), predict_table(predictor, table)[1]
+        return np.log(predictions) if self.outcome.log else predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +84,8 @@ def sweep_estimator(
     order: list[int],
     counts: Ints,
     choose: Callable[[Floats], int],
-) -> tuple[Floats, OtherModel]:
-    """The scores by fold and count, and the estimator refitted at the chosen count."""
+) -> tuple[Floats, Any, Coding]:
+    """The scores by fold and count; the estimator refitted at the chosen one; and its columns."""
     passes, products = problem.require_rows("estimator="), problem.products
     # The default scorer calls `predict`, as the `score` of dask-ml's LinearRegression fails.
     refit = _Refit(estimator, get_scorer(scoring or "r2"), problem.outcome)
@@ -127,7 +118,7 @@ def _choose_and_refit(
     top: Callable[[int], Coding],
     results: list[float],
     rows: Sequence[Chunk],
-) -> tuple[Floats, OtherModel]:
+) -> tuple[Floats, Any, Coding]:
     scores = require_finite(np.reshape(results, (-1, n_counts)))
     coding = top(choose(scores))
-    return scores, OtherModel(refit.fit(used, coding, rows), coding)
+    return scores, refit.fit(used, coding, rows), coding

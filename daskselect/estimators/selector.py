@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .. import compat
+from ..io.files.output import atomic_output
 from ..io.tables.containers import is_frame, is_lazy
 from ..linalg.blas import blas_for
 from ..messages import Option, find_names, refusal
@@ -24,11 +25,12 @@ from ..model.objective import Objective
 from ..model.products import CrossProducts
 from ..passes import apply
 from ..passes.dataset import Dataset
-from ..passes.diagnostics import BinErrors
+from ..passes.diagnostics import BinErrors, Errors
 from ..passes.planning import as_names
 from ..report import notes, plots, reasons
 from ..report.frames import path_frame
 from ..report.pictures import CURVE, PATH, Picture
+from ..report.selection import SelectionReport
 from ..report.summary import TextTable
 from ..report.tables import path_table
 from .docstrings import estimator
@@ -134,11 +136,12 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
         storage_options : dict, optional
             Settings for the file system of a URL.
         """
-        from .reporting import write_report  # which imports Jinja
-
         check_is_fitted(self)
-        notes = [notes] if isinstance(notes, str) else notes
-        write_report(self, path, rows, notes, storage_options)
+        errors = self._errors if rows is None else self._evaluation().errors(rows)
+        with blas_for(self.products_.width), np.errstate(all="ignore"):  # NaN shows as a blank
+            html = self._describe(errors).html([notes] if isinstance(notes, str) else notes)
+        with atomic_output(path, storage_options) as file:
+            file.write(html.encode())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -166,6 +169,26 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
         return False
 
     # What they share.
+
+    def _describe(self, errors: Errors | None) -> SelectionReport:
+        objective, names = self._final_objective(), self.products_.feature_names
+        return SelectionReport(
+            title=self._title,
+            method=self._method(),
+            pictures=list(self._pictures()),
+            path=self.path_,
+            products=self.products_,
+            objective=objective,
+            outcome=self._predictor.outcome,
+            chosen=find_names(self.selected_, names, "report"),
+            keep=objective.forced(find_names(as_names(self.keep), names, "keep")),
+            aliased=self.aliased_,
+            results=self.results_,
+            holdout_results=getattr(self, "holdout_results_", None),
+            holdout_r2=getattr(self, "holdout_r2_", None),
+            errors=errors,
+            notes=self._notes,
+        )
 
     def _curve(self, curve: pd.DataFrame, scoring: Any = None) -> Picture:
         name = score_name(scoring, bool(self._family))
@@ -221,7 +244,7 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
         exact_loss = self.results_.fit.loss if problem.glm else None
         self.path_ = path_frame(objective, found.steps, exact_loss)
         self._remembered = Remembered(objective).final if isinstance(objective, Deviance) else None
-        self._errors = None
+        self._errors: Errors | None = None
         if (glm := problem.glm) and glm.outcome.classes:  # from the rows in memory, with no pass
             has_holdout = any(chunk.part.kind == "holdout" for chunk in glm.chunks)
             errors = BinErrors.of(self._predictor, products, has_holdout).on(glm.chunks)

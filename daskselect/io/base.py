@@ -9,7 +9,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from ..messages import Option, refusal
+from ..messages import Option, or_exclude, refusal
 from .tables.kinds import STRINGS, Kind, kind_of_arrow, value_type
 
 Piece = Callable[[], Iterator[pa.Table]]
@@ -73,23 +73,21 @@ class ExpectedColumns:
         types = dict(zip(stored.names, stored.types))
         if len(types) < len(stored):
             raise ValueError(f"{file} has two columns of one name. Write it with distinct ones.")
-        agree = ", or scan the files that agree."
+        agree = "Read only the files that agree"
         if absent := [n for n in self.schema.names if n not in types and n not in folder_keys]:
             problem = f"{file} has no column {absent[0]!r}, unlike the first file. "
-            option = Option("exclude", absent[:1])
-            raise refusal(problem, "Leave it out with ", option, agree)
+            raise refusal(problem, agree, or_exclude(absent[0]))
         extra = [] if self.allowed is None else [n for n in types if n not in self.allowed]
         index = index_columns_of(stored) if extra else []
         if extra := [name for name in extra if name not in index]:
             problem = f"{file} has a column {extra[0]!r} that the first file lacks. "
-            option = Option("columns", ...)
-            raise refusal(problem, "List the features with ", option, agree)
+            listing = ", or list the features with ", Option("columns", ...), "."
+            raise refusal(problem, agree, *listing)
         for name, expected in zip(self.schema.names, self.schema.types):
             found = types.get(name, expected)
             if found != expected and name not in self.labels and _conflict(found, expected):
                 problem = f"Column {name!r} is {found} in {file} but {expected} in the first file. "
-                remedy = "Write it with one type, or leave it out with "
-                raise refusal(problem, remedy, Option("exclude", [name]), ".")
+                raise refusal(problem, "Write it with one type", or_exclude(name))
         return [name for name in self.schema.names if name in types and types[name] in STRINGS]
 
 

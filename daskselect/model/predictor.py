@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from ..linalg.lapack import Floats
 from ..linalg.scatter import Keys
+from .coding import Coding
 from .conventions import Conventions
 from .families import Family
 from .models import Models
 from .terms import Rows
+from .terms.base import MISSING_LABEL
+from .terms.categories import NA
+
+Member = tuple[str, str]
+"""Names one of many models, by its target and its group. That is "" where there are none."""
+
+
+class EncodableRows(Rows, Protocol):
+    def predict(self, models: Models) -> Floats:
+        """A column for each model's linear predictor."""
+
+    def matrix(self, coding: Coding) -> Floats:
+        """The rows in a coding's model columns."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +92,26 @@ class Predictor:
     has_offset_column: bool = True  # or else an offset was passed beside X, and must be again
     conventions: Conventions = field(default_factory=Conventions)
 
+    is_linear: ClassVar[bool] = True
+
+    def apply(self, rows: EncodableRows) -> Floats:
+        """The linear predictor, before any absorbed effects. An infinite input gives NaN."""
+        linear = rows.predict(self.models)
+        linear[np.isinf(linear)] = np.nan
+        return (linear + self.outcome.known(rows))[:, 0]
+
+    def member(self, target: str, group: str) -> Predictor | None:
+        """The model for these rows, if there is one."""
+        return self
+
+    @property
+    def targets(self) -> Sequence[str]:
+        return [self.outcome.column]
+
+    @property
+    def by(self) -> str | None:
+        return None
+
     @property
     def inputs(self) -> list[str]:
         """The columns that its terms and effects read."""
@@ -103,3 +138,58 @@ class Predictor:
             date_formats={names[k]: v for k, v in self.date_formats.items() if k in names},
             effects={names[name]: each for name, each in self.effects.items()},
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors(Predictor):
+    """A predictor for each target and group. Its inherited fields hold what they all share."""
+
+    members: Mapping[Member, Predictor] = field(default_factory=dict)
+    targets: Sequence[str] = ()
+    by: str | None = None
+    has_by_column: bool = True  # or else the groups are passed beside X
+
+    @classmethod
+    def of(
+        cls, members: Mapping[Member, Predictor], targets: Sequence[str], by: str | None
+    ) -> Predictors:
+        every = list(members.values())
+        shared: dict[str, Any] = vars(every[0]) | {
+            "features": max((each.features for each in every), key=len),
+            "date_formats": {k: v for each in every for k, v in each.date_formats.items()},
+            "conventions": sum((each.conventions for each in every), Conventions()),
+        }
+        return cls(**shared, members=members, targets=targets, by=by)
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        return self._with_by(name for each in self.members.values() for name in each.inputs)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return self._with_by(name for each in self.members.values() for name in each.labels)
+
+    def renamed(self, names: Mapping[str, str]) -> Predictors:
+        if all(old == new for old, new in names.items()):
+            return self
+        return replace(
+            self,
+            members={key: each.renamed(names) for key, each in self.members.items()},
+            date_formats={names[k]: v for k, v in self.date_formats.items() if k in names},
+            by=self.by and names.get(self.by, self.by),
+        )
+
+    def member(self, target: str, group: str) -> Predictor | None:
+        own = self.members.get((target, self._synonyms.get(group, group)))
+        return own and replace(own, outcome=replace(own.outcome, offset=self.outcome.offset))
+
+    @cached_property
+    def _synonyms(self) -> dict[str, str]:
+        """As for a level, a text file's lone `NA` and a frame's NaN are one group."""
+        known = {group for _, group in self.members} & {NA, MISSING_LABEL}
+        if known == {NA} and self.conventions.from_text:
+            return {MISSING_LABEL: NA}
+        return {NA: MISSING_LABEL} if known == {MISSING_LABEL} else {}
+
+    def _with_by(self, names: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys([*names, *([self.by] if self.by and self.has_by_column else [])]))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,115 +15,33 @@ import scipy.sparse
 from ..compat import dask_meta
 from ..io.tables.containers import (
     as_container,
-    as_vector,
     column_names,
-    has_names,
     is_frame,
     is_lazy,
     name_of,
     to_table,
 )
-from ..io.tables.dates import date_format_of, to_timestamps
-from ..io.tables.kinds import Kind
-from ..io.tables.labels import distinct_values
 from ..io.tables.table import Table
-from ..messages import shown
-from ..model.conventions import Conventions
+from ..messages import counted
 from ..model.predictor import Predictor
-from .plan import without_codes
-from .sources import open_source
+from .matching import is_in_memory
+from .predictions import about_unmodelled, about_unseen, predict_table
 from .sources.memory import require_same_length, with_vectors
 from .sources.readers import ReaderSource
-from .sources.source import Source
+
+CALLER = 5  # for warnings: the frame that called an estimator's `predict`
 
 OnTable = Callable[[Table], np.ndarray]
 
 
-def open_rows(
-    X: Any,
-    trained: Conventions,
-    /,
-    storage_options: Mapping[str, Any] | None = None,
-    **reading: Any,
+def predict_rows(
+    predictor: Predictor, rows: Any, vectors: Mapping[str, Any], unseen: str, finish: Any
 ) -> Any:
-    """An array or a frame, or the source of a path or a stream."""
-    source = open_source(X, storage_options, reading, trained=trained)
-    return source if source.X is None else source.X
-
-
-def is_in_memory(rows: Any) -> bool:
-    return not (isinstance(rows, Source) or is_lazy(rows))
-
-
-def columns_of(rows: Any) -> tuple[list[str], bool]:
-    """The names of the columns, and whether they are the data's own."""
-    if isinstance(rows, Source):
-        return list(rows.kinds), rows.has_names
-    return column_names(rows), has_names(rows)
-
-
-def require_columns(rows: Any, names: Sequence[str]) -> None:
-    """Refuse any file that lacks one of the columns, before a row is read."""
-    names_by_file = getattr(getattr(rows, "reader", None), "names_by_file", dict)
-    for file, present in names_by_file().items():
-        if absent := [name for name in names if name not in present]:
-            close = difflib.get_close_matches(absent[0].lower(), list(map(str.lower, present)), 1)
-            hint = "".join(f" It has {name!r}." for name in present if name.lower() in close)
-            raise ValueError(
-                f"{file} lacks the column{'s' * (len(absent) > 1)} "
-                f"{', '.join(map(shown, absent[:10]))}.{hint} Every file needs the columns that "
-                "are used, under the names that the model knows."
-            )
-
-
-def with_date_formats(predictor: Predictor, rows: Any, given: str | None) -> Predictor:
-    """Text dates are read as in training if they can be, and else in the form that they show.
-
-    One form serves all the rows, or 1/2/2024 could be two different days.
-    """
-    names = [name for name in predictor.inputs if name in predictor.date_formats]
-    formats = {name: given or predictor.date_formats[name] for name in names}
-    can_peek = is_in_memory(rows) or (isinstance(rows, ReaderSource) and not rows.reads_once)
-    for name in names if can_peek and not given else ():
-        if is_in_memory(rows):
-            tables: Iterable[Table] = [to_table(rows, [name])]
-        elif rows.is_text or rows.kinds[name] is not Kind.TIME:
-            tables = (table for piece in rows.pieces([name], ()) for table in piece())
-        else:
-            continue
-        tables = map(partial(without_codes, names=[name], trained=predictor.conventions), tables)
-        formats[name] = _date_format_in(tables, name, formats[name])
-    return replace(predictor, date_formats=formats)
-
-
-def _date_format_in(tables: Iterable[Table], name: str, known: str | None) -> str | None:
-    """It reads on only while the form is in doubt."""
-    doubt = None
-    for column in (table.column(name) for table in tables):
-        with suppress(ValueError):
-            if not doubt and to_timestamps(column, name, known).null_count < len(column):
-                return known
-            if not doubt or column.null_count == len(column):
-                continue
-        try:
-            return date_format_of(distinct_values(column)[0], name)
-        except ValueError as error:
-            doubt = doubt or error
-    if doubt:
-        raise doubt
-    return known
-
-
-def map_rows(
-    function: OnTable, rows: Any, predictor: Predictor, vectors: Mapping[str, Any], finish: Any
-) -> Any:
-    """A value, or a few, for each row: a NumPy array, or a lazy Dask collection.
-
-    `finish` is the last step of `function`, which tells the type of its result.
-    """
+    """What `finish` makes of the predictions: a NumPy array, or a lazy Dask collection."""
+    warns = is_in_memory(rows)  # a worker's warning would reach no one
+    function = partial(_on_table, predictor, unseen, finish, warns)
     columns = [name for name in predictor.columns if name not in vectors]
     if is_in_memory(rows):
-        vectors = {name: as_vector(vector, name) for name, vector in vectors.items()}
         for name, vector in vectors.items():
             require_same_length(rows, vector, name)
         return function(with_vectors(to_table(rows, columns), vectors))
@@ -135,7 +51,7 @@ def map_rows(
 
     from .sources import lazy
 
-    empty: Any = np.empty(0) if finish is None else finish(np.empty(0))
+    empty = finish(_squeezed(np.empty((0, len(predictor.targets)))))
     if isinstance(rows, ReaderSource):
         columns = columns or list(rows.kinds)[:1]  # the rows must still be counted
         read = partial(_on_piece, function, empty)
@@ -150,6 +66,20 @@ def map_rows(
         )
     width = empty.shape[1] if empty.ndim == 2 else None
     return lazy.map_rows(partial(_on_array, function, columns), rows, width, empty)
+
+
+def _on_table(predictor: Predictor, unseen: str, finish: Any, warns: bool, table: Table) -> Any:
+    means, irregular = predict_table(predictor, unseen, table)
+    if irregular.unseen and warns:
+        warnings.warn(about_unseen(irregular.unseen), stacklevel=CALLER)
+    if (groups := irregular.unmodelled) and warns:
+        rows = counted(groups.total() if predictor.by else table.n_rows, "row")
+        warnings.warn(f"{about_unmodelled(groups)}, so NaN is given for {rows}.", stacklevel=CALLER)
+    return finish(_squeezed(means))
+
+
+def _squeezed(means: np.ndarray) -> np.ndarray:
+    return means if means.shape[1] > 1 else means[:, 0]
 
 
 class _Opaque:

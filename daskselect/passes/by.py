@@ -31,6 +31,15 @@ def by_group(codes: Ints) -> tuple[Ints, Ints]:
     return np.argsort(small, kind="stable"), sizes
 
 
+def rows_by_group(table: Table, by: str | None) -> list[tuple[str, slice | Ints]]:
+    """Each group's label and rows. Without `by`, all are one group with an empty label."""
+    if not (by and table.n_rows):
+        return [("", slice(0, table.n_rows))] if table.n_rows else []
+    labels, codes = groups_in(table, by)
+    members, sizes = by_group(codes)
+    return list(zip(labels, np.split(members, np.cumsum(sizes[:-1]))))
+
+
 def count_missing(
     table: Table, by: str, names: Iterable[str], among: np.ndarray | None
 ) -> Counter[tuple[str, str | None]]:

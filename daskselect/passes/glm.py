@@ -14,7 +14,7 @@ from ..io.tables.labels import distinct_values, label_of, labels_of
 from ..linalg.kernel import require_finite
 from ..linalg.lapack import Floats
 from ..linalg.scatter import Scatter, merge_all
-from ..messages import Message, Option, refusal, shown
+from ..messages import Message, Option, or_exclude, refusal, shown
 from ..model.deviance import Reading
 from ..model.families import Family
 from ..model.models import Models
@@ -282,48 +282,21 @@ class GlmRows:
 
 def _require_suitable(dataset: Dataset, schema: Schema, family: Family) -> None:
     options, named = dataset.options, Option("family", family.name)
-    problems: list[tuple[object, tuple[Any, ...]]] = [
-        (
-            schema.absorb,
-            (
-                Option("absorb"),
-                " is for least squares, not for ",
-                named,
-                ". Name the column in ",
-                Option("categorical"),
-                " instead.",
-            ),
-        ),
-        (
-            schema.by or len(schema.targets) > 1,
-            (
-                "Several targets, and ",
-                Option("by"),
-                ", are for least squares. With ",
-                named,
-                ", fit each model apart.",
-            ),
-        ),
-        (
-            dataset.has_log_target,
-            (named, " has its own link, so take the target out of ", Option("log"), "."),
-        ),
-        (
-            schema.trials and not family.is_binomial,
-            (Option("trials"), " is for ", Option("family", "binomial"), "."),
-        ),
-        (
-            options["event"] is not None and (schema.trials or not family.is_binomial),
-            (Option("event"), " is for a binomial target of two labels."),
-        ),
-        (
-            schema.trials and dataset.settings.weight_kind == "frequency",
-            ("Multiply ", Option("trials"), " by the frequency weights, in place of giving both."),
-        ),
-    ]
-    for applies, parts in problems:
-        if applies:
-            raise refusal(*parts)
+    if schema.absorb:
+        advice = ". Name the column in ", Option("categorical"), " instead."
+        raise refusal(Option("absorb"), " is for least squares, not for ", named, *advice)
+    if schema.by or len(schema.targets) > 1:
+        several = "Several targets, and ", Option("by"), ", are for least squares. "
+        raise refusal(*several, "With ", named, ", fit each model apart.")
+    if dataset.has_log_target:
+        raise refusal(named, " has its own link, so take the target out of ", Option("log"), ".")
+    if schema.trials and not family.is_binomial:
+        raise refusal(Option("trials"), " is for ", Option("family", "binomial"), ".")
+    if options["event"] is not None and (schema.trials or not family.is_binomial):
+        raise refusal(Option("event"), " is for a binomial target of two labels.")
+    if schema.trials and dataset.settings.weight_kind == "frequency":
+        how = " by the frequency weights, in place of giving both."
+        raise refusal("Multiply ", Option("trials"), how)
 
 
 def _warn_of_many_levels(products: CrossProducts) -> None:
@@ -331,8 +304,7 @@ def _warn_of_many_levels(products: CrossProducts) -> None:
     if widest and len(widest.cells) > SLOW_LEVELS and not products.settings.min_frequency:
         problem = f"{widest.name!r} has {len(widest.cells):,} levels, so this may take minutes. "
         pool = "Pool its thin levels with ", Option("min_frequency", 100)
-        ways = Message(*pool, ", or leave it out with ", Option("exclude", [widest.column]), ".")
-        warnings.warn(Message(problem, ways), stacklevel=2)
+        warnings.warn(Message(problem, *pool, or_exclude(widest.column)), stacklevel=2)
 
 
 def _require_two_labels(target: Term, values: Sequence[Any]) -> None:

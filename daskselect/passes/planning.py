@@ -11,7 +11,7 @@ import numpy as np
 
 from ..io.tables.containers import name_of
 from ..io.tables.kinds import Kind
-from ..messages import Either, Message, Option, find_names, must_be, refusal
+from ..messages import Either, Message, Option, find_names, must_be, or_exclude, refusal
 from ..model.terms import CalendarPart, Category, Interaction, Number, Term, Trend
 from ..model.terms.calendar import LABELS
 from .sources.source import Source
@@ -60,25 +60,13 @@ def choose_features(
             problem = f"Column {name!r} is both ", Option(option), " and a feature. Take it out."
             raise refusal(*problem)
         is_doubtful = columns is None and name not in asked and name not in excluded
-        if (
-            option == "clusters"
-            and is_doubtful
-            and kinds.get(name) is Kind.CATEGORY
-            and source.X is not None
-        ):
-            raise refusal(
-                f"The clusters {name!r} are a category, which could be meant as a feature too. "
-                "Keep it as one with ",
-                Option("categorical", [name]),
-                ", or leave it out with ",
-                Option("exclude", [name]),
-                ".",
-            )
-    offered = (
-        listed
-        if columns is not None
-        else [n for n in kinds if n not in source.index_columns or n in asked]
-    )
+        is_category = kinds.get(name) is Kind.CATEGORY and source.X is not None
+        if option == "clusters" and is_doubtful and is_category:
+            doubt = f"The clusters {name!r} are a category, which could be meant as a feature too. "
+            keep = "Keep it as one with ", Option("categorical", [name])
+            raise refusal(doubt, *keep, or_exclude(name))
+    unlisted = (name for name in kinds if name not in source.index_columns or name in asked)
+    offered = unlisted if columns is None else listed
     features = [name for name in offered if name not in excluded and name not in taken]
     if not features and (columns is None or listed):
         raise ValueError(
@@ -99,16 +87,9 @@ def main_terms(features: Sequence[str], source: Source, options: Mapping[str, An
         if name in dates:
             terms += [Trend(name), *(CalendarPart(name, part=part) for part in LABELS)]
         elif kind is Kind.OTHER or (kind is Kind.TIME and name not in labelled):
-            parts = (
-                ("take their parts with ", Option("calendar", [name]), ", ")
-                if kind is Kind.TIME
-                else ()
-            )
             problem = f"Column {name!r} holds {kind.value}, which cannot be a feature. "
-            problem += "Turn them into numbers, "
-            raise refusal(
-                problem, *parts, "or leave the column out with ", Option("exclude", [name]), "."
-            )
+            parts = (", take their parts with ", Option("calendar", [name])) * (kind is Kind.TIME)
+            raise refusal(problem, "Turn them into numbers", *parts, or_exclude(name))
         elif name in labelled or kind in (Kind.TEXT, Kind.CATEGORY):
             terms.append(Category(name, na_may_be_missing=source.is_text))
         else:

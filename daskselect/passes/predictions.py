@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import add, or_
 
 import numpy as np
 
@@ -14,18 +16,92 @@ from ..linalg.block import Block, cuts
 from ..linalg.columns import DenseColumns
 from ..linalg.kernel import factorize, require_finite
 from ..linalg.lapack import Floats
+from ..messages import Option, describe_counts, listed, refusal, shown
 from ..model.predictor import Predictor
+from .by import rows_by_group
 from .chunk import Chunk
 from .hashing import level_keys
 from .likelihood import total_deviances
 from .plan import with_dates, without_codes
 from .reduction import Reduction
 
+NAMED_GROUPS = 6
+UNSEEN = "Rows have a level, or a hole, that the model was not fitted on: {}."
+
+
+@dataclass
+class Irregular:
+    """Counts of the rows that could not be predicted as usual."""
+
+    unseen: Counter[str] = field(default_factory=Counter)  # a new level or hole, by feature
+    unusable: Counter[str] = field(default_factory=Counter)  # a number that gives NaN, by column
+    unmodelled: Counter[str] = field(default_factory=Counter)  # by group
+
+    def __add__(self, other: Irregular) -> Irregular:
+        return Irregular(*map(add, vars(self).values(), vars(other).values()))
+
+    def __or__(self, other: Irregular) -> Irregular:
+        """Of the same rows under two models."""
+        return Irregular(*map(or_, vars(self).values(), vars(other).values()))
+
+
+def predict_table(predictor: Predictor, unseen: str, table: Table) -> tuple[Floats, Irregular]:
+    """A column of means for each target, from the model of each row's group."""
+    formats = {k: v for k, v in predictor.date_formats.items() if k in predictor.inputs}
+    table = with_dates(without_codes(table, predictor.columns, predictor.conventions), formats)
+    means, total = np.empty((table.n_rows, len(predictor.targets))), Irregular()
+    for group, places in rows_by_group(table, predictor.by):
+        own, found = table.rows(places), []
+        for column, target in enumerate(predictor.targets):
+            if member := predictor.member(target, group):
+                means[places, column], irregular = _means(member, own)
+            else:
+                means[places, column] = np.nan
+                irregular = Irregular(unmodelled=Counter({group or target: own.n_rows}))
+            found.append(irregular)
+        total += reduce(or_, found)
+    require_seen(total.unseen, unseen)
+    return means, total
+
+
+def _means(predictor: Predictor, table: Table) -> tuple[Floats, Irregular]:
+    holes = frozenset(predictor.inputs if predictor.fills_holes else ())
+    step = max(1, MAX_TASK_BYTES // (8 * (1 + len(predictor.models.coef))))
+    chunks = (Chunk(table.rows(slice(*cut)), holes=holes) for cut in cuts(table.n_rows, step))
+    with np.errstate(invalid="ignore"):
+        etas, counts = zip(*(linear_predictor(predictor, chunk) for chunk in chunks))
+    blanks = np.flatnonzero(np.isnan(eta := np.concatenate(etas)))
+    unusable = _unusable(predictor, Chunk(table.rows(blanks), holes=holes)) if len(blanks) else {}
+    return predictor.outcome.mean(eta), Irregular(sum(counts, Counter()), +Counter(unusable))
+
+
+def _unusable(predictor: Predictor, chunk: Chunk) -> dict[str, int]:
+    outcome = predictor.outcome
+    values = {outcome.offset or outcome.exposure: outcome.known(chunk)}
+    for part in (part for term in predictor.models.coding.terms for part in term.parts):
+        if part.numbers and not part.parents:
+            values[part.column] = part.entries(chunk)[2]
+    return {k: int(np.sum(~np.isfinite(v))) for k, v in values.items() if k and v is not None}
+
+
+def require_seen(counts: Mapping[str, int], unseen: str) -> None:
+    if counts and unseen == "raise":
+        advice = " Filter those rows out, fit again with them, or use ", Option("unseen", "mean")
+        raise refusal(UNSEEN.format(describe_counts(counts)), *advice, ".")
+
+
+def about_unseen(counts: Mapping[str, int]) -> str:
+    found = UNSEEN.format(describe_counts(counts))
+    return f"{found} Each is predicted with its feature's mean effect, or as <rare> if it has that."
+
+
+def about_unmodelled(counts: Mapping[str, int]) -> str:
+    return f"There is no model for {listed(list(map(shown, counts)), NAMED_GROUPS)}"
+
 
 def linear_predictor(predictor: Predictor, chunk: Chunk) -> tuple[Floats, Counter[str]]:
     """With the count, by feature, of the predicted rows that have a level or a hole new to it."""
-    coding = predictor.models.coding
-    eta = (chunk.predict(predictor.models) + predictor.outcome.known(chunk))[:, 0]
+    coding, eta = predictor.models.coding, predictor.apply(chunk)
     is_new = {}
     for term, contrasts in zip(coding.terms, coding.contrasts):
         for part, contrast in zip(term.parts, contrasts):
@@ -42,31 +118,11 @@ def linear_predictor(predictor: Predictor, chunk: Chunk) -> tuple[Floats, Counte
     return eta, +counts
 
 
-def chunks_to_predict(predictor: Predictor, table: Table) -> list[Chunk]:
-    table = without_codes(table, predictor.columns, predictor.conventions)
-    table = with_dates(
-        table, {k: v for k, v in predictor.date_formats.items() if k in predictor.inputs}
-    )
-    holes = frozenset(predictor.inputs if predictor.fills_holes else ())
-    step = max(1, MAX_TASK_BYTES // (8 * (1 + len(predictor.models.coef))))
-    return [Chunk(table.rows(slice(*cut)), holes=holes) for cut in cuts(table.n_rows, step)]
-
-
-def predict_table(predictor: Predictor, table: Table) -> tuple[Floats, Counter[str]]:
-    """The linear predictor of each row, and what was new to the model."""
-    with np.errstate(invalid="ignore"):
-        found = [linear_predictor(predictor, each) for each in chunks_to_predict(predictor, table)]
-    return np.concatenate([np.empty(0), *(eta for eta, _ in found)]), sum(
-        (c for _, c in found), Counter()
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class Score(Reduction[tuple, tuple[float, Counter[str]]]):
     """R², or accuracy for a yes/no target, or the share of a family's deviance explained."""
 
     predictor: Predictor
-    predict: object = None  # gives a chunk's predictions, if they are not the linear model's
     null: float | None = None  # the null deviance, where an offset keeps one pass from giving it
 
     @property
@@ -80,10 +136,7 @@ class Score(Reduction[tuple, tuple[float, Counter[str]]]):
         with np.errstate(invalid="ignore"):
             eta, new = linear_predictor(self.predictor, chunk)
         require_finite(eta)
-        y, mean = (
-            outcome.observed(chunk),
-            outcome.mean(self.predict(chunk) if callable(self.predict) else eta),
-        )
+        y, mean = outcome.observed(chunk), outcome.mean(eta)
         sums = np.zeros(2)
         if outcome.classes:
             is_event = outcome.probabilities(mean).argmax(axis=1) == outcome.event

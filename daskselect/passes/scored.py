@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 from ..io.tables.table import Table
 from ..linalg.lapack import Floats
 from ..model.predictor import Predictor
+from .predictions import Irregular, predict_table
 from .running.streaming import stream
 from .sources.readers import ReaderSource
 
@@ -23,12 +23,10 @@ EXACT_TYPES = {
     pa.float64(): r"^-?(0|[1-9]\d{0,14})(\.\d{1,20})?(e-\d+)?$",
 }
 
-Predict = Callable[[Table], tuple[Floats, Counter[str]]]
-
 
 class Scored(NamedTuple):
     table: pa.Table  # the carried columns, and then the predictions
-    new: Counter[str]  # the rows with a level or a hole that is new to the model, by feature
+    irregular: Irregular
     n_blank: int  # the rows that lack a prediction
 
     @property
@@ -37,19 +35,22 @@ class Scored(NamedTuple):
 
 
 def scored_tables(
-    predict: Predict,
-    source: ReaderSource,
     predictor: Predictor,
+    unseen: str,
+    source: ReaderSource,
     carried: Sequence[str],
-    names: Sequence[str],
     progress: bool | None,
 ) -> Generator[Scored]:
-    """In the order of the rows. `predict` gives a column for each of `names`."""
+    """The expected values, or the probabilities of the event, in the order of the rows."""
+    word, targets = "probability" if predictor.outcome.classes else "prediction", predictor.targets
+    names = [f"{target}_{word}" for target in targets] if targets[1:] else [word]
+    while not set(names).isdisjoint(carried):
+        names = [f"{name}_" for name in names]
     columns, schema = predictor.columns, source.reader.schema
     labels = {*predictor.labels, *(c for c in carried if c not in columns)}  # no id is rounded
     digits = {c for c in carried if c in labels and schema.field(c).type == pa.float64()}
     pieces = source.pieces(list(dict.fromkeys([*columns, *carried])) or schema.names[:1], labels)
-    score = partial(_score, predict, carried, digits, names)
+    score = partial(_score, partial(predict_table, predictor, unseen), carried, digits, names)
     work = partial(_on_piece, score, pieces)
     return stream(work, len(pieces), source.is_local, progress, "Predicting")
 
@@ -61,17 +62,17 @@ def _on_piece(
 
 
 def _score(
-    predict: Predict,
+    predict: Callable[[Table], tuple[Floats, Irregular]],
     carried: Sequence[str],
     digits: Collection[str],
     names: Sequence[str],
     table: Table,
 ) -> Scored:
-    values, new = predict(table)
+    values, irregular = predict(table)
     columns = {each: table.column(each) for each in carried}
     columns |= {each: _as_numbers(columns[each]) for each in digits}
     columns |= {name: pa.array(each, from_pandas=True) for name, each in zip(names, values.T)}
-    return Scored(pa.table(columns), new, int(np.isnan(values).any(axis=1).sum()))
+    return Scored(pa.table(columns), irregular, int(np.isnan(values).any(axis=1).sum()))
 
 
 def _as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:

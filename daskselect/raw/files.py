@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from ..estimators.fitted import LoadedModel
 from ..estimators.problem import without_constant_parts
 from ..estimators.saving import load
 from ..io import export, survey
@@ -211,12 +210,12 @@ class Files:
         self.check_outputs([], path)
         place = fspath(path), self._options_for(path)
         export.check_outputs(place[:1], find_files(model, self._options_for(model)), place[1])
-        predictor = loaded._predictor if isinstance(loaded, LoadedModel) else loaded._predictors
+        predictor = loaded._fitted()
         with without_fitting_advice():
             source = self._open(trained=predictor.conventions)
             carry = carry(list(source.kinds)) if callable(carry) else carry
             carried = known_names(carry, source.kinds, "carry")
-            return write_predictions(loaded, source, carried, *place, **options)
+            return write_predictions(predictor, loaded.unseen, source, carried, *place, **options)
 
     @cached_property
     def _source(self) -> ReaderSource:

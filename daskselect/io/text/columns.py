@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...messages import Option, shown
+from ...messages import Option, or_exclude, shown
 from ..tables.labels import decimal_label, tidy_text
 from .notation import NUMBER, OTHER_MARK, Notation, matches, plain_characters, without_units
 
@@ -58,8 +58,7 @@ class Column(NamedTuple):
             row = pc.index(wrong, True).as_py()
             found = f"column {shown(self.name)} {problem} {shown(cells[row].as_py())}. "
             labels = ", take the column as categories with ", Option("categorical", [self.name])
-            omit = ", or leave it out with ", Option("exclude", [self.name]), "."
-            raise CellError(row, found, *advice, *labels, *omit)
+            raise CellError(row, found, *advice, *labels, or_exclude(self.name))
 
 
 def trimmed(cells: Iterable[str] | pa.Array) -> pa.Array:
@@ -170,9 +169,9 @@ class Converter:
         if (stray := pc.and_(text.is_valid(), digits.is_null())).true_count:
             value, mark = cells.filter(stray)[:1], OTHER_MARK[self.notation.decimal or "."]
             option = Option("na_values", value.tolist())
-            advice = "Correct the value, name it as missing with "
+            advice = "Correct the value or name it as missing with "
             if not Notation(mark).standardize(without_units(value)).null_count:
-                advice = "Correct the value, set the decimal mark with "
+                advice = "Correct the value or set the decimal mark with "
                 option = Option("decimal", mark)
             elif stray[0].as_py() and stray.true_count == 1:
                 advice = "If the table has several header rows, keep one. Else name it as "

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...messages import Option, refusal, shown
+from ...messages import or_exclude, refusal, shown
 from ...model.conventions import Conventions
 from ..base import Reader
 from .columns import Column, Converter, Sample, infer_schema
@@ -52,8 +52,7 @@ class TextReader(Reader):
         for file, present in self._names.items():
             if absent := [name for name in names if name not in present]:
                 problem = f"{file} has no column {shown(absent[0])}, which other files have. "
-                advice = "Give it the same name in every file, or leave it out with "
-                raise refusal(problem, advice, Option("exclude", absent[:1]), ".")
+                raise refusal(problem, "Give it one name in every file", or_exclude(absent[0]))
         kinds = dict(zip(self.schema.names, self.schema.types))
         kinds |= {name: pa.string() for name in self.conventions.is_text if name in as_labels}
         return [Column(name, kinds[name], name in as_labels) for name in names]
