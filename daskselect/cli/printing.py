@@ -40,7 +40,7 @@ def as_json(selector: Any, given: Given, reading: Reading, notes: Sequence[str])
 
 def _figures(selector: Any) -> dict[str, Any]:
     results = selector.results_
-    if hasattr(results, "deviance"):
+    if results.family:
         fit = {"deviance": results.deviance, "null_deviance": results.null_deviance}
     else:
         fit = {"adj_r2": results.rsquared_adj}
@@ -64,8 +64,8 @@ def _figures(selector: Any) -> dict[str, Any]:
     for name in "holdout_r2", "holdout_auc":
         if hasattr(selector, f"{name}_"):
             answer[name] = getattr(selector, f"{name}_")
-    if (event := getattr(results, "event", None)) is not None:
-        answer["event"] = event
+    if results.event is not None:
+        answer["event"] = results.event
     if hasattr(selector, "optimal_"):
         answer["optimal"] = bool(selector.optimal_)
     return answer
@@ -75,7 +75,7 @@ def _answer(selector: Any) -> str:
     chosen, offered = selector.selected_, counted(len(selector.products_.feature_names), "feature")
     if not chosen:
         return f"Selected none of {offered}."
-    measure = "deviance explained" if hasattr(selector.results_, "deviance") else "R²"
+    measure = "deviance explained" if selector.results_.family else "R²"
     fit = f"{measure} {selector.results_.rsquared:z.4f}"
     return f"Selected {len(chosen):,} of {offered}, with {fit}: {', '.join(chosen)}"
 

@@ -17,7 +17,6 @@ from ..passes.matching import names_in, open_rows, with_offset
 from ..passes.passes import Passes
 from ..passes.predictions import Score
 from ..passes.specification import DERIVED_TERMS
-from ..search.validation import target_variance
 from .problem import Problem, needs_rows
 
 
@@ -53,7 +52,7 @@ class Evaluation:
                 is_new = [cell[0] not in contrasts[0].rows for cell in theirs.cells]
                 unseen[own.name] = int(rows.counts[products.schema.places[number]] @ is_new)
         (error,) = models.squared_errors(products.terms, rows, bool(products.schema.absorb))
-        total = target_variance(rows) * rows.weight
+        total = rows.y_variance * rows.weight
         return float(1 - error / total) if total else float(not error), +unseen
 
     def errors(self, data: Dataset) -> Errors:

@@ -16,7 +16,6 @@ from ..model.products import CrossProducts, Part
 from ..model.robust import jackknife
 from ..passes.scores import MetricSums, areas_under_curve, class_histograms
 from ..report.results import Results
-from ..search.validation import target_variance
 from .inference import final_results, robust_covariance
 from .problem import Problem
 
@@ -63,7 +62,7 @@ def holdout_scores(problem: Problem, fit: Fit, refit: Results | None) -> dict[st
     if (glm := problem.glm) is None:
         rows = products.rows_of(parts)
         (error,) = fit.models.squared_errors(products.terms, rows, bool(products.schema.absorb))
-        return {"holdout_r2_": float(1 - error / rows.weight / (target_variance(rows) or np.nan))}
+        return {"holdout_r2_": float(1 - error / rows.weight / (rows.y_variance or np.nan))}
     (deviance,) = glm.of(parts).deviances(fit.models)
     scores = {"holdout_r2_": float(1 - deviance / refit.fit.null_loss) if refit else np.nan}
     if glm.outcome.classes:

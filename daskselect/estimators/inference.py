@@ -20,7 +20,6 @@ from ..model.objective import Objective
 from ..model.predictor import Predictor
 from ..model.products import CrossProducts
 from ..model.robust import Covariance, score_recipe
-from ..model.terms import CalendarPart, Category, Trend
 from ..model.terms.categories import is_number
 from ..passes.robust import Scores, covariance_of
 from ..passes.running.capacity import Capacity
@@ -98,8 +97,8 @@ def _separated_params(objective: Deviance, fit: Fit) -> np.ndarray:
     flags = objective.separated.copy()
     if objective.is_separated:
         design = objective.design.recoded(objective.coding)
-        sizes = design.spreads / np.sqrt(design.rows.weight)
-        sizes = np.where(design.is_constant, abs(design.rows.mean), sizes)[fit.columns]
+        sizes = design.rows.x_spreads / np.sqrt(design.rows.weight)
+        sizes = np.where(design.is_constant, abs(design.rows.x_mean), sizes)[fit.columns]
         errors = column_norms(fit.covariance_root[fit.coding.intercept :].T)
         flags[fit.columns] |= errors * sizes > UNBOUNDED
     return flags[np.append([-1] * fit.coding.intercept, fit.columns).astype(np.intp)]
@@ -124,7 +123,7 @@ def predictor_of(
     products, outcome, passes = problem.products, problem.outcome, problem.passes
     used = {name for term in terms for name in products.terms[term].inputs}
     effects = absorbed_effects(problem, fit, np.append(-fit.coef, 1.0)[:, None])
-    dates = {t.column: None for t in products.terms if isinstance(t, Trend | CalendarPart)}
+    dates = {t.column: None for t in products.terms if t.is_date}
     return Predictor(
         fit.models,
         outcome,
@@ -146,7 +145,10 @@ def _conventions(products: CrossProducts) -> Conventions:
     numeric = {
         term.column: False
         for term in products.terms
-        if type(term) is Category and not found.from_text and found.is_text.get(term.column)
+        if term.is_column
+        and term.is_categorical
+        and not found.from_text
+        and found.is_text.get(term.column)
         if all(x is None or (is_number(x) and text_of(float(x)) == x) for (x,) in term.cells)
     }
     return replace(found, is_text={**found.is_text, **numeric})

@@ -95,7 +95,7 @@ class LassoSelection(FoldSelector):
             values = objective.criterion(self.criterion)(np.array(deviances), counts)
             alpha = alphas[np.argmin(values)]
         coef = fits.solve(alpha).coef[:, 0]
-        sizes = np.abs(coef) * objective.design.spreads[:-1]
+        sizes = np.abs(coef) * objective.design.rows.x_spreads
         return alpha, coef, np.argsort(-sizes, kind="stable")
 
 
@@ -104,16 +104,23 @@ def _models_on_grid(keep: list[int], alphas: Floats, objective: Objective) -> Mo
 
 
 def _cross_validated_alpha(problem: Problem) -> float:
-    paths, codings, means = zip(*problem.in_each_fold(partial(_path_in_fold, problem.keep)))
+    paths, codings, x_means, y_means = zip(
+        *problem.in_each_fold(partial(_path_in_fold, problem.keep))
+    )
 
     def score(coef: list[Floats]) -> Floats:
-        own = zip(codings, means, coef)
-        models = [Models(c, (m[-1] - m[:-1] @ b) * c.intercept, b) for c, m, b in own]
+        own = zip(codings, x_means, y_means, coef)
+        models = [Models(c, (y - x @ b) * c.intercept, b) for c, x, y, b in own]
         return summary_scores(models, problem.products, "neg_mean_squared_error", problem.map)
 
     alphas, scores = scores_at_knots(paths, score)
     return float(alphas[best_candidate(scores)])
 
 
-def _path_in_fold(keep: list[int], objective: Objective) -> tuple[LassoPath, Any, Floats]:
-    return lasso_path(keep, objective), objective.coding, objective.rows.mean
+def _path_in_fold(keep: list[int], objective: Objective) -> tuple[LassoPath, Any, Floats, float]:
+    return (
+        lasso_path(keep, objective),
+        objective.coding,
+        objective.rows.x_mean,
+        objective.rows.y_mean,
+    )

@@ -28,7 +28,6 @@ from ..passes.predictions import about_unseen, require_seen
 from ..passes.specification import MISSING
 from ..passes.summarize import summarize
 from ..report import notes
-from ..report.results import GLMResults
 from ..report.summary import Summary, TextTable
 from ..report.tables import model_tables
 from .evaluation import Evaluation
@@ -262,7 +261,7 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
         else:
             data.require_least_squares()
             passes = data.open(is_reread or self._cov_type != "nonrobust")
-            products = data.reviewed(summarize(passes, data.settings))
+            products = data.reviewed(summarize(passes, data.settings)[0])
         return self._problem(products, passes, glm)
 
     def _problem(
@@ -288,7 +287,8 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
         features: Sequence[str] | None = None,
     ) -> None:
         """Make the model of these terms the estimator's own."""
-        products, results = problem.products, final_results(problem, terms, objective=objective)
+        products = problem.products
+        results: Any = final_results(problem, terms, objective=objective)
         fit, coding, outcome = results.fit, results.fit.coding, problem.outcome
         if self._cov_type != "nonrobust":
             results = replace(results, covariance=robust_covariance(problem, self._cov_type, fit))
@@ -313,13 +313,13 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
             self._notes.append(notes.about_effects({k: len(v) for k, (v, _) in effects.items()}))
         if outcome.classes:
             self.classes_ = np.array(outcome.classes)
-        if isinstance(results, GLMResults):
+        if problem.glm:
             self.separated_ = results.separated_names
             if self.separated_:
                 self._warn(notes.about_separation(self.separated_))
         elif fit.df_resid < 1 or fit.is_perfect:
             self._warn(notes.NO_RESIDUAL if fit.df_resid < 1 else notes.PERFECT_FIT)
-        self.results_: Any = results
+        self.results_ = results
 
     def _test_on_holdout(self, problem: Problem, terms: Sequence[int], advice: str = "") -> None:
         products = self.products_

@@ -8,7 +8,6 @@ from typing import Any, Self
 from ..linalg.blas import blas_for
 from ..model.products import CrossProducts, Findings
 from ..model.robust import COV_TYPES
-from ..model.terms import Category, Interaction, Number, Term
 from ..passes.dataset import Dataset
 from ..passes.matching import names_in, open_rows
 from ..passes.passes import NoRowsError
@@ -129,7 +128,12 @@ class OLS(FullModel):
         schema = known.schema
         names = names_in(rows, self._predictor, schema.inputs, self._owner)
         terms = [term.renamed(names) for term in known.terms]
-        if not all(map(_is_plain, (*terms, *schema.targets))) or schema.absorb or schema.offset:
+        parts = (part for term in (*terms, *schema.targets) for part in term.parts)
+        if (
+            not all(part.is_column and not part.log for part in parts)
+            or schema.absorb
+            or schema.offset
+        ):
             raise ValueError(
                 "The model's summary was scanned with options. Pass a Dataset that has the same."
             )
@@ -150,8 +154,3 @@ class OLS(FullModel):
         settings = replace(known.settings, weight_kind=weight_kind)
         schema = schema.with_terms(term.renamed(back) for term in batch.terms)
         return replace(known, settings=settings) + replace(batch, schema=schema, settings=settings)
-
-
-def _is_plain(term: Term) -> bool:
-    """Whether its name and the kinds of its columns say all about it."""
-    return type(term) in (Category, Interaction) or (type(term) is Number and not term.log)

@@ -14,7 +14,6 @@ from ..model.newton import Newton
 from ..model.objective import Objective
 from ..model.predictor import Outcome
 from ..model.products import CrossProducts, Part
-from ..model.terms import CalendarPart
 from ..passes import sample
 from ..passes.chunk import Chunk
 from ..passes.glm import GlmRows
@@ -25,7 +24,7 @@ from ..search.forward import name_aliased
 from ..search.growing import Growing
 from ..search.moves import Map, Step
 from ..search.nested import Nested, parents_first
-from ..search.validation import in_fold, target_variance
+from ..search.validation import in_fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,8 +142,7 @@ def aliased_with(objective: Objective, terms: Sequence[int], last: Step) -> list
 
 def without_constant_parts(products: CrossProducts) -> tuple[CrossProducts, list[str]]:
     """The summary as a fit takes it, and a note on the parts of dates that it leaves out."""
-    parts = (term for term in products.terms if isinstance(term, CalendarPart))
-    if not (constant := [part.name for part in parts if part.is_constant]):
+    if not (constant := [term.name for term in products.terms if term.is_constant]):
         return products, []
     rest = products.drop(constant)
     names = [repr(name) for name in products.feature_names if name not in rest.feature_names]
@@ -152,7 +150,7 @@ def without_constant_parts(products: CrossProducts) -> tuple[CrossProducts, list
 
 
 def require_varying_target(products: CrossProducts) -> None:
-    if not target_variance(products.used_rows):
+    if not products.used_rows.y_variance:
         raise constant_target_error(products.target_name, products.n_samples)
 
 

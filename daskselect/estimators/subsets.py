@@ -94,9 +94,9 @@ class BestSubset(Selector):
         has_full_model = not np.isnan(objective.full_scale)
         if not has_full_model and wanted is None:  # near saturation, every criterion rewards noise
             max_rank = max(max_rank // 2, len(coding.columns_of(problem.keep)))
-        noise = objective.noise.copy()
+        y_noise = objective.y_noise
         if has_full_model:  # a perfect fit leaves the columns' rounding as well as the target's
-            noise[-1] = objective.basis(np.arange(objective.width)).rss_floor ** 0.5
+            y_noise = objective.basis(np.arange(objective.width)).rss_floor ** 0.5
         goals: list[dict[str, Any]] = []
         if self.all_sizes or wanted:
             goals.append({"sizes": range(objective.n_terms + 1) if self.all_sizes else [wanted]})
@@ -107,7 +107,7 @@ class BestSubset(Selector):
             best_subsets,
             objective.factor,
             coding.columns,
-            noise=noise,
+            noise=np.append(objective.x_noise, y_noise),
             max_rank=max_rank,
             keep=problem.keep,
             parents=[coding.parents.get(term, ()) for term in range(objective.n_terms)],

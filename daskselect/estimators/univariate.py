@@ -72,14 +72,14 @@ class UnivariateSelection(FamilySelector):
         check_text(passes, marginals.schema.terms)
         is_frequency = data.settings.weight_kind == "frequency"
         n = marginals.means.weights[0] if is_frequency else marginals.n_rows
-        if marginals.is_constant[-1]:
+        if marginals.has_constant_target:
             raise constant_target_error(schema.targets[0].name, n)
         ones = [] if self.fit_intercept else marginals.first_constant()
         tests = marginals.tests(self.fit_intercept or bool(ones), n)
         keep = sorted({*ones, *find_names(as_names(self.keep), names, "keep")})
         chosen = self._choose(tests, keep)
         place = {term: number for number, term in enumerate(sorted(chosen))}
-        products = summarize(passes, data.settings, [schema.terms[term] for term in place])
+        products, _ = summarize(passes, data.settings, terms=[schema.terms[term] for term in place])
         problem = self._with_keep(self._problem(products, passes))
         found = self._selection(problem, [place[term] for term in chosen], tests, names)
         return self._adopt_selection(problem, found, names)

@@ -10,17 +10,37 @@ from functools import cached_property
 import pyarrow as pa
 
 from ..messages import Option, or_exclude, refusal
+from ..model.conventions import Conventions
 from .tables.kinds import STRINGS, Kind, kind_of_arrow, value_type
 
 Piece = Callable[[], Iterator[pa.Table]]
 """One task's share of the rows. It pickles, and yields tables of bounded size."""
 
 
-class Reader(ABC):
+class Traits:
+    """What is known of any source of rows before it is read."""
+
+    index_columns: Collection[str] = ()  # readable by name, but no features by default
+    folder_columns: Collection[str] = ()  # categories that have no order
+    notes: Sequence[str] = ()
+    conventions = Conventions()
+    is_local = False  # the rows are in this process, so a cluster would only slow us
+    is_ordered = True  # every read gives the same rows in the same places
+    is_text = False  # a text file, whose dates and `NA` are still to be interpreted
+    reads_once = False
+
+    def names_by_file(self) -> Mapping[str, Collection[str]]:
+        """The columns of each file that has rows."""
+        return {}
+
+
+TRAITS = [name for name in vars(Traits) if not name.startswith("_")]
+
+
+class Reader(Traits, ABC):
     """Opens a source on the client and plans how tasks will read it."""
 
     schema: pa.Schema
-    index_columns: Collection[str] = ()  # in which pandas saved an index
 
     @abstractmethod
     def pieces(
@@ -31,10 +51,6 @@ class Reader(ABC):
         Tables hold exactly `columns`. Those in `as_labels` name things rather than
         measure them, so a reader must not round them. They are sized for `width` columns, if given.
         """
-
-    def names_by_file(self) -> Mapping[str, Collection[str]]:
-        """The columns of each file that has rows."""
-        return {}
 
     @property
     def filled_columns(self) -> set[str]:

@@ -41,9 +41,9 @@ class StreamReader(Reader):
     schema: pa.Schema
     parts: Sequence[Batches]
     reads_once: bool = False
-    is_local: bool = True  # its pieces must run in this process
-    is_ordered: bool = True  # every read gives the same rows in the same order and tables
-    folder_columns: Collection[str] = ()  # categories that have no order
+    is_local: bool = True
+    is_ordered: bool = True
+    folder_columns: Collection[str] = ()
 
     def __post_init__(self) -> None:
         require_unique(self.schema.names)

@@ -16,12 +16,12 @@ from scipy import sparse
 from scipy.sparse import csc_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from .basis import ALIAS_TOLERANCE, Basis
+from .basis import Basis
 from .block import Block
 from .columns import DenseColumns
 from .kernel import EPSILON, factorize, require_finite, require_usable
 from .lapack import Floats, Ints, column_norms
-from .scatter import Keys, Means, Scatter
+from .scatter import ALIAS_TOLERANCE, Keys, Means, Scatter
 
 DETERMINED = 1e-10  # a smaller share of a column's squares is the rounding of that difference
 SOLVED = 1e-11  # the residual, beside the column, at which conjugate gradients stop

@@ -11,10 +11,6 @@ from . import lapack
 from .lapack import Floats, Ints
 from .scatter import square
 
-ALIAS_TOLERANCE = 256 * float(np.finfo(float).eps)
-"""A residual this small beside a column's uncentred norm is rounding. It covers a sum that a
-spreadsheet wrote with 15 digits, and is far below the 5e-8 of NIST's hardest real column."""
-
 WINDOW = 512  # columns; up to this many more than the rows, a square factor costs little
 FAR_FROM_ALIASED = 1e-6  # of noise over distance, which is 1 or more for an aliased column
 

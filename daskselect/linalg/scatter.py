@@ -14,6 +14,10 @@ from scipy.sparse import csr_array
 from . import extended, lapack
 from .lapack import Floats, Ints
 
+ALIAS_TOLERANCE = 256 * float(np.finfo(float).eps)
+"""A residual this small beside a column's uncentred norm is rounding. It covers a sum that a
+spreadsheet wrote with 15 digits, and is far below the 5e-8 of NIST's hardest real column."""
+
 Keys = NDArray[np.uint64]
 ALL_ROWS: Keys = np.zeros(1, np.uint64)  # the one level of rows that nothing divides
 
@@ -111,6 +115,65 @@ class Scatter:
     def mean(self) -> Floats:
         return self.shift + self.offset
 
+    @cached_property
+    def spreads(self) -> Floats:
+        """The centred norm of each column."""
+        return lapack.column_norms(self.centred)
+
+    # Of a regression, whose one target follows its other columns.
+
+    @property
+    def x_centred(self) -> Floats:
+        return self.centred[:, :-1]
+
+    @property
+    def y_centred(self) -> Floats:
+        return self.centred[:, -1]
+
+    @property
+    def x_mean(self) -> Floats:
+        return self.mean[:-1]
+
+    @property
+    def y_mean(self) -> float:
+        return self.mean[-1]
+
+    @property
+    def x_spreads(self) -> Floats:
+        return self.spreads[:-1]
+
+    @property
+    def y_spread(self) -> float:
+        return self.spreads[-1]
+
+    @property
+    def y_swept(self) -> float:
+        return np.ravel(self.swept)[-1]
+
+    @property
+    def x_counts(self) -> Floats:
+        return self.counts[:-1]
+
+    @property
+    def y_variance(self) -> float:
+        """0 if the target is constant but for rounding."""
+        spread = float(np.linalg.norm(self.y_centred))
+        return spread**2 / self.weight if spread > ALIAS_TOLERANCE * self.norms()[-1] else 0.0
+
+    def with_target(self, scale: float, coef: Floats, intercept: float) -> Scatter:
+        """With `scale * y + X @ coef + intercept` in place of the target."""
+        (means,), centred = self.means, self.centred.copy(order="F")
+        shift, offsets = means.shift.copy(), means.offsets.copy()
+        centred[:, -1] = scale * self.y_centred + self.x_centred @ coef
+        shift[-1] = scale * shift[-1] + (self.x_mean @ coef + intercept)
+        offsets[:, -1] *= scale
+        return replace(self, centred=centred, means=(replace(means, shift=shift, offsets=offsets),))
+
+    def reweighted(self, factor: float) -> Scatter:
+        """With every row's weight times this."""
+        means = tuple(replace(each, weights=each.weights * factor) for each in self.means)
+        return replace(self, centred=self.centred * factor**0.5, means=means)
+
     def merge(self, other: Scatter) -> Scatter:
         """Law: the scatter of two sets of rows is the merge of theirs, up to rounding."""
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
@@ -123,6 +186,8 @@ class Scatter:
             {both: heavy._pair(both, means) + light._pair(both, means) for both in heavy.pairs},
         )
 
+    __add__ = merge
+
     def rounded(self) -> Scatter:
         """In float64. Tiny chunks, and their merges, carry more digits until the pass ends."""
         centred = self.centred.astype(float, order="F", copy=False)
@@ -134,7 +199,7 @@ class Scatter:
         between = lapack.column_norms(
             (means.shift + means.offsets) * np.sqrt(means.weights)[:, None]
         )
-        return np.hypot(np.hypot(lapack.column_norms(self.centred), between), self.swept)
+        return np.hypot(np.hypot(self.spreads, between), self.swept)
 
     def uncentred(self) -> Floats:
         """A factor of the cross-products about zero."""

@@ -148,6 +148,8 @@ class Stack:
         shared = self._take(mine)._merge_in_pairs(other._take(theirs))
         return Stack.joined([shared, self._take(~mine), other._take(~theirs)])
 
+    __add__ = merge
+
     def rounded(self) -> Stack:
         return self
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..linalg.lapack import Floats, Ints, column_norms
+from ..linalg.lapack import Floats, Ints
 from ..linalg.scatter import Scatter
 from .schema import Schema, join, spans
 from .terms import Contrast, Level, Term, Training
@@ -63,8 +63,8 @@ class Coding:
         has_bases: bool = True,
     ) -> Coding:
         """Code the levels that occur in `rows`. `counts` replaces their numbers of rows."""
-        terms, counts = schema.terms, rows.counts if counts is None else counts
-        sizes, means = counts[:-1].tolist(), rows.mean[:-1].tolist()
+        terms, counts = schema.terms, rows.x_counts if counts is None else counts
+        sizes, means = counts.tolist(), rows.x_mean.tolist()
         if _are_plain(terms):
             return cls(terms, _Plain(terms, sizes, means), (((0,),),) * len(terms), intercept)
         has_levels = any(term.is_categorical for term in terms)
@@ -258,13 +258,13 @@ def _plain_numbers(schema: Schema) -> Ints:
 
 def _ties(schema: Schema, rows: Scatter) -> list[tuple[float, ...]]:
     """Each column's correlation with the target, and with a fixed mixture of the numbers."""
-    columns, numbers = rows.centred, _plain_numbers(schema)
-    norms = np.maximum(column_norms(columns), np.finfo(float).tiny)
+    columns, numbers, tiny = rows.x_centred, _plain_numbers(schema), np.finfo(float).tiny
+    norms = np.maximum(rows.x_spreads, tiny)
     mixture = columns[:, numbers] @ (np.cos(np.arange(len(numbers))) / norms[numbers])
-    figures = np.array([columns[:, -1] / norms[-1], mixture]) @ columns / norms
+    figures = np.array([rows.y_centred / max(rows.y_spread, tiny), mixture]) @ columns / norms
     return list(map(tuple, figures.T.round(8).tolist()))
 
 
 def _has_constant_column(schema: Schema, rows: Scatter) -> bool:
     numbers = _plain_numbers(schema)
-    return bool(np.any((column_norms(rows.centred) == 0)[numbers] & (rows.mean != 0)[numbers]))
+    return bool(np.any((rows.spreads == 0)[numbers] & (rows.mean != 0)[numbers]))

@@ -108,6 +108,7 @@ class Deviance(Objective):
     among: frozenset[int]  # the terms that were measured; the others' columns are zeros
     is_borrowed: bool = False
 
+    is_least_squares: ClassVar[bool] = False
     statistic_name: ClassVar[str] = "chi2"
 
     @classmethod
@@ -121,11 +122,7 @@ class Deviance(Objective):
     def of_reading(cls, newton: Solver, reading: Reading, terms: Any, among: Any) -> Deviance:
         coding, (point, residuals, deviance) = newton.coding, reading
         coef = point.coef_of(coding.terms)[:, 0]
-        centred, shift = residuals.centred.copy(order="F"), residuals.shift.copy()
-        centred[:, -1] += centred[:, :-1] @ coef
-        shift[-1] += residuals.mean[:-1] @ coef + point.intercepts[0]
-        means = replace(residuals.means[0], shift=shift)
-        stored = replace(residuals, centred=centred, means=(means,))
+        stored = residuals.with_target(1.0, coef, point.intercepts[0])
         own = {"point": point, "residuals": residuals, "deviance": deviance}
         fit = cls.of(coding, stored, False, newton=newton, terms=terms, among=among, **own)
         if point.coding is coding:
@@ -154,7 +151,7 @@ class Deviance(Objective):
     def pearson(self) -> float:
         """The sum of squared Pearson residuals at the point."""
         rows = self.residuals
-        return float(rows.centred[:, -1] @ rows.centred[:, -1] + rows.weight * rows.mean[-1] ** 2)
+        return float(rows.y_centred @ rows.y_centred + rows.weight * rows.y_mean**2)
 
     @property
     def excess(self) -> float:  # type: ignore[override]
@@ -220,7 +217,7 @@ class Deviance(Objective):
             return np.zeros(self.width + 1, bool)
         step = Objective.of(self.coding, self.residuals, False).solve(self.terms)
         design = self.design.recoded(self.coding)
-        reach = design.spreads[:-1] * np.sqrt(design.rows.n_rows / design.rows.weight)
+        reach = design.rows.x_spreads * np.sqrt(design.rows.n_rows / design.rows.weight)
         moved = np.abs(np.append(step.coef[:, 0] * reach, step.intercepts))
         return moved > 1e-3 * min(self.movement, 1.0)
 
@@ -315,5 +312,5 @@ class Deviance(Objective):
 def _squared_length(rows: Scatter, one: Models, other: Models) -> float:
     """The weighted sum of the squared differences between two linear predictors."""
     gap = (one.coef - other.coef)[:, 0]
-    at_mean = rows.mean[:-1] @ gap + (one.intercepts - other.intercepts)[0]
-    return float(np.sum((rows.centred[:, :-1] @ gap) ** 2) + rows.weight * at_mean**2)
+    at_mean = rows.x_mean @ gap + (one.intercepts - other.intercepts)[0]
+    return float(np.sum((rows.x_centred @ gap) ** 2) + rows.weight * at_mean**2)

@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from ..linalg.basis import ALIAS_TOLERANCE
 from ..linalg.block import Block
 from ..linalg.kernel import EPSILON, require_finite
 from ..linalg.lapack import Floats, Ints
-from ..linalg.scatter import Means, widened
+from ..linalg.scatter import ALIAS_TOLERANCE, Means, widened
 from .schema import Schema
 from .significance import Test, f_test
 
@@ -73,6 +72,10 @@ class Marginals:
     @property
     def is_constant(self) -> np.ndarray:
         return self.products[0] <= ALIAS_TOLERANCE**2 * self.means.weights[0] * self.mean**2
+
+    @property
+    def has_constant_target(self) -> bool:
+        return bool(self.is_constant[-1])
 
     def first_constant(self) -> list[int]:
         """The first numeric term, if any, that could stand in for an intercept."""

@@ -51,6 +51,6 @@ class Models:
     def squared_errors(self, terms: Sequence[Term], rows: Scatter, centred: bool = False) -> Floats:
         """Each model's error on a summary of these terms; if `centred`, about its own mean."""
         coef = self.coef_of(terms)
-        within = column_norms(rows.centred[:, :-1] @ coef - rows.centred[:, -1:]) ** 2
-        bias = rows.mean[:-1] @ coef + self.intercepts - rows.mean[-1]
+        within = column_norms(rows.x_centred @ coef - rows.y_centred[:, None]) ** 2
+        bias = rows.x_mean @ coef + self.intercepts - rows.y_mean
         return within if centred else within + rows.weight * bias**2

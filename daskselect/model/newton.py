@@ -99,17 +99,17 @@ class Newton:
     @cached_property
     def thinnest_shares(self) -> Floats:
         """For each term, the least share of the rows that one of its 0/1 columns sets apart."""
-        mean, shares = self.design.rows.mean[:-1], np.ones(self.design.n_terms)
+        mean, shares = self.design.rows.x_mean, np.ones(self.design.n_terms)
         np.minimum.at(shares, self.coding.term_of, np.where(self._is_binary, mean * (1 - mean), 1))
         return shares
 
     @cached_property
     def _variances(self) -> Floats:
-        return self.design.spreads[:-1] ** 2 / self.design.rows.weight
+        return self.design.rows.x_spreads**2 / self.design.rows.weight
 
     @cached_property
     def _is_binary(self) -> np.ndarray:
-        mean = self.design.rows.mean[:-1]
+        mean = self.design.rows.x_mean
         return np.isclose(self._variances, mean * (1 - mean), 1e-6, 0) & (self._variances > 0)
 
     @cached_property
@@ -163,7 +163,7 @@ class Newton:
         after = self._fit_sample(sample, terms, guess)
         is_in = np.isin(self.coding.term_of, list(terms))[:, None]
         error = before.coef - start.coef
-        at_mean = last.rows.mean[:-1] @ (error * ~is_in) * self.coding.intercept
+        at_mean = last.rows.x_mean @ (error * ~is_in) * self.coding.intercept
         intercepts = after.intercepts - (before.intercepts - start.intercepts) - at_mean
         return Models(self.coding, intercepts, after.coef - error * is_in)
 
@@ -187,9 +187,10 @@ class Newton:
                 return fit.point if fit.deviance < least else best
             best, least = point, fit.deviance
             strength = np.sqrt(fit.rows.weight / fit.rows.n_rows)  # as of one row
-            factor = lapack.triangle(np.vstack([fit.factor[:, [*columns, -1]], strength * ridge]))
+            own = np.vstack([fit.factor[:, fit.and_target(columns)], strength * ridge])
+            triangle, target = np.hsplit(lapack.triangle(own)[: len(columns)], [len(columns)])
             coef = np.zeros_like(point.coef)
-            coef[columns] = lapack.solve(factor[: len(columns), :-1], factor[: len(columns), -1:])
+            coef[columns] = lapack.solve(triangle, target)
             point = Models(self.coding, fit.intercepts(coef), coef)
             if fit.distance_to(point) > fit.rows.weight:
                 point = _search_line(sample, best, point, FRACTIONS[FRACTIONS <= 1])

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..linalg.basis import ALIAS_TOLERANCE, Basis, are_independent
-from ..linalg.lapack import Floats, Ints, column_norms
-from ..linalg.scatter import Scatter, select_columns
+from ..linalg.basis import Basis, are_independent
+from ..linalg.lapack import Floats, Ints
+from ..linalg.scatter import ALIAS_TOLERANCE, Scatter, select_columns
 from ..messages import Option, refusal
 from .coding import Coding
 from .models import Models
@@ -46,6 +46,7 @@ class Objective:
     weights_are_counts: bool
     stored: Scatter  # the same rows, with a column for each cell
 
+    is_least_squares: ClassVar[bool] = True
     excess: ClassVar[float] = 0.0  # of a model's loss over its residual sum of squares
     head_start: ClassVar[float] = 0.0  # in RSS: how far the fit is from where it was measured
     statistic_name: ClassVar[str] = "f_value"
@@ -60,7 +61,7 @@ class Objective:
         is_level = [term.is_categorical for term in coding.terms for _ in term.cells]
         magnitudes[:-1][is_level] = np.sqrt(stored.weight)
         cells, matrix = coding.cell_map(coding.terms)
-        entries = matrix[np.where(stored.counts[:-1] > 0, cells, 0)].tocoo()
+        entries = matrix[np.where(stored.x_counts > 0, cells, 0)].tocoo()
         sources = np.append(entries.row, len(cells))
         columns = np.append(entries.col, matrix.shape[1])
         has_one_cell_each = np.array_equal(np.sort(columns), np.arange(matrix.shape[1] + 1))
@@ -187,6 +188,26 @@ class Objective:
         return self.rows.centred if self.coding.intercept else self.rows.uncentred()
 
     @property
+    def X(self) -> Floats:
+        return self.factor[:, :-1]
+
+    @property
+    def y(self) -> Floats:
+        return self.factor[:, -1]
+
+    @property
+    def x_noise(self) -> Floats:
+        return self.noise[:-1]
+
+    @property
+    def y_noise(self) -> float:
+        return self.noise[-1]
+
+    def and_target(self, columns: Ints) -> Ints:
+        """Where some model columns, and then the target, stand in `factor` and `noise`."""
+        return np.concatenate([columns, [self.width]])
+
+    @property
     def n_terms(self) -> int:
         return len(self.coding.terms)
 
@@ -219,20 +240,16 @@ class Objective:
         return not (is_independent and self.coding.widths.all())
 
     @cached_property
-    def spreads(self) -> Floats:
-        """The centred norm of each column and of the target."""
-        return column_norms(self.rows.centred)
-
-    @cached_property
     def is_constant(self) -> np.ndarray:
-        return self.spreads <= self.noise
+        """Of each model column."""
+        return self.rows.x_spreads <= self.x_noise
 
     @cached_property
     def own_intercept(self) -> list[int]:
         """The user's column of ones, where it stands in for the intercept."""
         if self.coding.intercept:
             return []
-        ones = np.flatnonzero((self.is_constant & (self.rows.mean != 0))[:-1])
+        ones = np.flatnonzero(self.is_constant & (self.rows.x_mean != 0))
         return self.coding.term_of[ones[:1]].tolist()
 
     @cached_property
@@ -247,18 +264,18 @@ class Objective:
         return replace(self, coding=replace(self.coding, intercept=True))
 
     def total_squares(self, centred: bool) -> float:
-        about_zero = 0.0 if centred else self.rows.weight * self.rows.mean[-1] ** 2
-        return float(self.spreads[-1] ** 2 + about_zero)
+        about_zero = 0.0 if centred else self.rows.weight * self.rows.y_mean**2
+        return float(self.rows.y_spread**2 + about_zero)
 
     def basis(self, columns: Ints) -> Basis:
         """Fit these model columns, in this order."""
-        with_target = np.concatenate([columns, [self.width]])
+        with_target = self.and_target(columns)
         factor = select_columns(self.factor, with_target)
         return Basis.of(factor, self.noise[with_target], self.max_rank)
 
     def intercepts(self, coef: Floats) -> Floats:
         """The best intercept for each column of coefficients."""
-        return (self.rows.mean[-1] - self.rows.mean[:-1] @ coef) * self.coding.intercept
+        return (self.rows.y_mean - self.rows.x_mean @ coef) * self.coding.intercept
 
     def solve(self, terms: Iterable[int]) -> Models:
         """The least-squares fit of some terms."""
@@ -278,7 +295,7 @@ class Objective:
 
     def contributions(self, coef: Floats) -> Floats:
         """The centred norm of each term's share of the fitted values."""
-        squares = (coef * self.design.spreads[:-1]) ** 2
+        squares = (coef * self.design.rows.x_spreads) ** 2
         norms = np.sqrt(np.bincount(self.coding.term_of, squares, self.n_terms))
         for term, factor in self.design._own_factors.items():
             norms[term] = np.linalg.norm(factor @ coef[self.coding.columns[term]])

@@ -15,18 +15,16 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..linalg.absorbed import within
-from ..linalg.basis import ALIAS_TOLERANCE
 from ..linalg.blas import blas_for
 from ..linalg.lapack import Floats
-from ..linalg.scatter import Scatter, merge_all
+from ..linalg.scatter import ALIAS_TOLERANCE, Scatter, merge_all
 from ..messages import Either, Option, find_names, refusal
 from .coding import Coding
 from .conventions import Conventions
 from .objective import Objective
 from .schema import Schema, join
-from .terms import Category, Interaction, Level, Term
+from .terms import Level, Term
 from .terms.base import sort_cells
-from .terms.categories import NA
 
 MANY_FOLDS = 10  # beyond this, training sets are formed from running merges
 
@@ -169,23 +167,22 @@ class CrossProducts:
 
     @property
     def mean(self) -> Floats:
-        return self._as_named().rows.mean[:-1]
+        return self._as_named().rows.x_mean
 
     @property
     def xtx(self) -> Floats:
-        columns = self._as_named().rows.uncentred()[:, :-1]
+        columns = self._about_zero().X
         return columns.T @ columns
 
     @property
     def xty(self) -> Floats:
-        factor = self._as_named().rows.uncentred()
-        return factor[:, -1] @ factor[:, :-1]
+        objective = self._about_zero()
+        return objective.y @ objective.X
 
     def corr(self) -> Floats:
         """The correlations of the columns; NaN for a constant one."""
         objective = self._as_named()
-        spreads = np.where(objective.is_constant, np.nan, objective.spreads)
-        columns = (objective.rows.centred / spreads)[:, :-1]
+        columns = objective.X / np.where(objective.is_constant, np.nan, objective.rows.x_spreads)
         return columns.T @ columns
 
     def select(self, names: str | Iterable[str]) -> CrossProducts:
@@ -226,7 +223,7 @@ class CrossProducts:
         if not isinstance(other, CrossProducts):
             return NotImplemented
         other = other._arranged_like(self)
-        mine, other = self._with_missing_of(other), other._with_missing_of(self)
+        mine, other = self._labelled_like(other), other._labelled_like(self)
         schema = mine.schema.union(other.schema)
         parts = mine.parts_in(schema)
         for part, rows in other.parts_in(schema).items():
@@ -277,9 +274,9 @@ class CrossProducts:
     def row_counts(self, rows: Scatter) -> Floats:
         """The rows in each cell. Frequency weights repeat those of a level."""
         if self.settings.weight_kind != "frequency":
-            return rows.counts
-        is_level = [t.is_categorical for t in (*self.terms, *self.schema.targets) for _ in t.cells]
-        return np.where(is_level, np.rint(rows.mean * rows.weight), rows.counts)
+            return rows.x_counts
+        is_level = [t.is_categorical for t in self.terms for _ in t.cells]
+        return np.where(is_level, np.rint(rows.x_mean * rows.weight), rows.x_counts)
 
     def parts_of(self, kind: str) -> list[Part]:
         return sorted(part for part in self.parts if part.kind == kind)
@@ -316,9 +313,9 @@ class CrossProducts:
     def copies_of_target(self) -> list[str]:
         """The features that are the target itself."""
         rows = self.used_rows
-        target = rows.centred[:, -1]
-        noise = ALIAS_TOLERANCE * math.hypot(spread := math.sqrt(target @ target), rows.mean[-1])
-        same_mean = np.abs(rows.mean - rows.mean[-1]) <= noise
+        target = rows.y_centred
+        noise = ALIAS_TOLERANCE * math.hypot(spread := math.sqrt(target @ target), rows.y_mean)
+        same_mean = np.abs(rows.mean - rows.y_mean) <= noise
         if np.count_nonzero(same_mean) < 2 or not spread:
             return []
         return [
@@ -354,17 +351,9 @@ class CrossProducts:
         columns = self.schema.places_in(wider)
         return {part: rows.spread(columns, wider.width) for part, rows in self.parts.items()}
 
-    def _with_missing_of(self, other: CrossProducts) -> CrossProducts:
-        """A text file's lone `NA` is the missing level of rows that came by another route."""
-        labels: dict[str, Mapping[Level, Level]] = {
-            mine.name: {NA: None}
-            for mine, theirs in zip(self.terms, other.terms)
-            if isinstance(mine, Category) and isinstance(theirs, Category) and mine.has_lone_na
-            if not theirs.na_may_be_missing
-            and (None,) in theirs.cells
-            and (NA,) not in theirs.cells
-        }
-        return self.relabelled(labels)
+    def _labelled_like(self, other: CrossProducts) -> CrossProducts:
+        new = {a.name: a.relabelling_for(b) for a, b in zip(self.terms, other.terms)}
+        return self.relabelled({name: labels for name, labels in new.items() if labels})
 
     def _swept(self, rows: Scatter) -> Scatter:
         return within(rows) if self.schema.absorb else rows
@@ -383,6 +372,10 @@ class CrossProducts:
     def _as_named(self) -> Objective:
         return self.objective(by_name=set(self.feature_names), min_frequency=0)
 
+    def _about_zero(self) -> Objective:
+        named = self._as_named()
+        return replace(named, coding=replace(named.coding, intercept=False))
+
     def _count(self, kind: str) -> int:
         repeats = self.settings.weight_kind == "frequency"
         parts = (self.parts[part] for part in self.parts_of(kind))
@@ -393,12 +386,9 @@ class CrossProducts:
         wanted = set(model.feature_names)
         own = {}
         for term, place in zip(self.terms, self.schema.places):
-            if isinstance(term, Interaction) and term.name not in wanted:
-                flipped = term.flipped()
+            if term.name not in wanted and (flipped := term.flipped()).name in wanted:
                 column_of, cells = dict(zip(flipped.cells, place)), sort_cells(flipped.cells)
-                if flipped.name in wanted:
-                    term = replace(flipped, cells=cells)
-                    place = np.array([column_of[cell] for cell in cells])
+                term, place = replace(flipped, cells=cells), np.array([column_of[c] for c in cells])
             own[term.name] = term, place
         model._require_same_settings(self, own.keys())
         if self.feature_names == model.feature_names:

@@ -20,7 +20,7 @@ from ..linalg.lapack import Floats, Ints
 from ..model.coding import Coding
 from ..model.models import Models
 from ..model.products import Part
-from ..model.terms import Category, Interaction, Levels, Number, Piece, Term
+from ..model.terms import Levels, Piece, Term
 
 DENSE_SHARE = 0.08  # fuller than this, BLAS on a densified tile beats sparse products
 DENSE_WIDTH = 24  # as it does for this few columns
@@ -73,7 +73,7 @@ class Chunk:
 
     def encode(self, terms: Sequence[Term]) -> tuple[tuple[Term, ...], list[list[Piece]]]:
         """The terms with the cells that occur here, and each one's columns."""
-        found = [(self._typed(term) if self.text else term).encode(self) for term in terms]
+        found = [(term.with_text(self.text) if self.text else term).encode(self) for term in terms]
         return tuple(term for term, _ in found), [pieces for _, pieces in found]
 
     def block(self, pieces: Sequence[Sequence[Piece]], weights: Floats | None = None) -> Block:
@@ -119,11 +119,6 @@ class Chunk:
         terms, pieces = self.encode(coding.terms)
         block, (rows, matrix) = self.block(pieces), coding.cell_map(terms)
         return block.matrix() @ matrix[rows[np.argsort(block.order)]]
-
-    def _typed(self, term: Term) -> Term:
-        if isinstance(term, Interaction):
-            return Interaction.of(*map(self._typed, term.parts))
-        return Category(term.column) if type(term) is Number and term.column in self.text else term
 
 
 @dataclass(frozen=True, eq=False)

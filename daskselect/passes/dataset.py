@@ -13,14 +13,14 @@ from ..messages import Either, Message, Option, refusal
 from ..model.conventions import Conventions
 from ..model.products import CrossProducts, Settings
 from ..model.schema import Schema
-from ..model.terms import Category, Number
+from ..model.terms import Category
 from .passes import Passes
 from .planning import as_names
 from .previews import Previews
 from .sources import open_source
 from .specification import Specification, checked
-from .summarize import summarize
-from .summarize_by import summarize_by
+from .summarize import Summarize, summarize
+from .summarize_by import SummarizeBy
 
 # With any of these, a feature's test needs more than its own products with the target.
 JOINT_OPTIONS = "splines", "min_frequency", "absorb", "offset", "exposure", "by", "trials", "event"
@@ -174,7 +174,8 @@ class Dataset:
     def scan(self) -> CrossProducts:
         """Summarise the rows now, reading each partition once."""
         self.require_least_squares()
-        products = (summarize_by if self._schema.by else summarize)(self.open(), self.settings)
+        kind = SummarizeBy if self._schema.by else Summarize
+        products, _ = summarize(self.open(), self.settings, kind)
         y = self.options["y"]
         if getattr(y, "name", None) in products.feature_names:
             require_no_leak(products, among=[y.name])
@@ -204,7 +205,7 @@ class Dataset:
 
     @property
     def has_log_target(self) -> bool:
-        return any(getattr(target, "log", False) for target in self._schema.targets)
+        return any(target.log for target in self._schema.targets)
 
     @property
     def can_be_screened(self) -> bool:
@@ -212,7 +213,7 @@ class Dataset:
         terms, targets, options = self._schema.terms, self._schema.targets, self.options
         if options["missing"] == "indicator" or any(options[o] is not None for o in JOINT_OPTIONS):
             return False
-        return len(targets) == 1 and all(type(term) in (Number, Category) for term in terms)
+        return len(targets) == 1 and all(term.is_column for term in terms)
 
     def with_options(self, **options: Any) -> Dataset:
         """The same source, read in another way."""

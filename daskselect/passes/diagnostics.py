@@ -53,8 +53,8 @@ class BinErrors(Reduction[Floats, Errors]):
         rows, is_holdout = fitted.used_rows, has_holdout and fitted.n_holdout >= ENOUGH_HELD_OUT
         if predictor.outcome.family:
             return cls(predictor, predictor.outcome.typical, 1.0, is_holdout)
-        spread = np.hypot(np.linalg.norm(rows.centred[:, -1]), np.ravel(rows.swept)[-1])
-        return cls(predictor, rows.mean[-1], spread / np.sqrt(rows.weight), is_holdout)
+        spread = np.hypot(rows.y_spread, rows.y_swept)
+        return cls(predictor, rows.y_mean, spread / np.sqrt(rows.weight), is_holdout)
 
     @property
     def inputs(self) -> Collection[str]:

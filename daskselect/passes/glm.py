@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ from .passes import Passes
 from .reduction import Reduction, Result
 from .running.capacity import Capacity
 from .sample import Gather, Sample
-from .summarize import Summarize, as_products, capacity_of, reduce_accurately
+from .summarize import Summarize, summarize
 
 SLOW_LEVELS = 2_000  # each pass then ends in seconds of algebra
 
@@ -89,10 +89,6 @@ class _Survey(Summarize):
                 y, weights = y / sizes, weights * sizes ** (2 - family.power)
             return _Totals(chunk.part, saturated.on([chunk]), *family.about_mean(y, weights))
 
-    def finalize(self, total: dict[Any, Any]) -> Any:
-        sums = {key: total.pop(key) for key in list(total) if isinstance(key, str)}
-        return *super().finalize(total), sums
-
 
 @dataclass(frozen=True, eq=False)
 class GlmRows:
@@ -114,14 +110,10 @@ class GlmRows:
         passes = dataset.open(True, has_labels=family.is_binomial and options["trials"] is None)
         schema = passes.plan.schema
         _require_suitable(dataset, schema, family)
-        reduction = _Survey(
-            schema,
-            capacity_of(passes, len(schema.terms) + 1),
-            family=family,
-            weights_are_counts=dataset.settings.weight_kind == "frequency",
-        )
-        schema, parts, sums = reduce_accurately(passes, reduction)
-        products, (target,) = as_products(passes, dataset.settings, schema, parts), schema.targets
+        are_counts = dataset.settings.weight_kind == "frequency"
+        survey = partial(_Survey, family=family, weights_are_counts=are_counts)
+        products, sums = summarize(passes, dataset.settings, survey)
+        schema, parts, (target,) = products.schema, products.parts, products.schema.targets
         _warn_of_many_levels(products)
         outcome = Outcome(target.column, False, family, schema.offset, schema.exposure)
         if target.is_categorical:
@@ -141,7 +133,7 @@ class GlmRows:
             )
         elif family.is_binomial:
             outcome = replace(outcome, classes=(0, 1))
-        mean = products.used_rows.mean[-1]
+        mean = products.used_rows.y_mean
         mean = np.clip(mean, 1e-12, 1 - 1e-12) if family.is_binomial else mean or 1e-12
         outcome = replace(outcome, typical=float(family.link.apply(mean)))
         sample, used = sums["sample"], sorted(products.parts_of("fold"))
@@ -183,7 +175,7 @@ class GlmRows:
         own = [each[2:] for each in self.totals if each.part in self.parts]
         if not self.totals:
             parts = [self.products.parts[part] for part in self.parts]
-            own = [(p.weight * abs(1 - y - p.mean[-1]), y, 0.0) for p in parts for y in (0, 1)]
+            own = [(p.weight * abs(1 - y - p.y_mean), y, 0.0) for p in parts for y in (0, 1)]
         weights, means, deviances = np.array(own).T
         with np.errstate(all="ignore"):
             _, mean, between = self.family.about_mean(means, weights)
@@ -247,13 +239,9 @@ class GlmRows:
         intercept, deviance = self.null_model
         rows, mean = self.products.rows_of(self.parts), self.family.link.mean(intercept)
         (weight,), _ = self.family.working(np.zeros(1), point.intercepts, self.outcome.typical)
-        units = np.ones(len(rows.shift))
-        units[-1] /= self.family.link.slope(intercept, mean)
-        rows = rows.with_columns(lambda values: values * units, rows.centred * units * weight**0.5)
-        (means,) = rows.means
-        means.shift[-1] -= mean * units[-1]  # `with_columns` made a new array
-        means = replace(means, weights=means.weights * weight)
-        return Reading(point, replace(rows, means=(means,)), deviance)
+        unit = 1 / self.family.link.slope(intercept, mean)
+        residuals = rows.with_target(unit, np.zeros_like(rows.x_mean), -mean * unit)
+        return Reading(point, residuals.reweighted(weight), deviance)
 
     @property
     def _has_room_for_reading(self) -> bool:

@@ -132,8 +132,7 @@ def columns_of(rows: Any) -> tuple[list[str], bool]:
 
 def require_columns(rows: Any, names: Sequence[str]) -> None:
     """Refuse any file that lacks one of the columns, before a row is read."""
-    names_by_file = getattr(getattr(rows, "reader", None), "names_by_file", dict)
-    for file, present in names_by_file().items():
+    for file, present in rows.names_by_file().items() if isinstance(rows, Source) else ():
         if absent := [name for name in names if name not in present]:
             close = difflib.get_close_matches(absent[0].lower(), list(map(str.lower, present)), 1)
             hint = "".join(f" It has {name!r}." for name in present if name.lower() in close)

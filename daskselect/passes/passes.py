@@ -10,7 +10,6 @@ from ..io.tables.kinds import Kind
 from ..messages import Either, Message, Option, describe_counts, refusal
 from ..model.conventions import Conventions
 from ..model.products import Findings
-from ..model.terms import Category
 from .checksums import require_same
 from .plan import Plan
 from .reduction import WIDE, Job, Reduction, Result, Subtotal, bulk_rows
@@ -126,7 +125,9 @@ class Passes:
     def _conventions(self, findings: Findings) -> Conventions:
         """`findings` name the columns of no stated type that turned out to hold text."""
         schema, kinds = self.plan.schema, self.source.kinds
-        labels = [t.column for t in (*schema.terms, *schema.targets) if type(t) is Category]
+        labels = [
+            t.column for t in (*schema.terms, *schema.targets) if not t.numbers and t.is_column
+        ]
         is_text = {
             name: kinds[name] is not Kind.NUMBER or name in self.source.conventions.is_text
             for name in (*labels, *schema.absorb, schema.by)

@@ -22,7 +22,6 @@ from ..model.conventions import Conventions
 from ..model.products import Findings
 from ..model.schema import Schema
 from ..model.terms import Number
-from ..model.terms.categories import NA
 from .by import count_missing
 from .chunk import Chunk
 from .folds import Splitter
@@ -78,8 +77,7 @@ class Plan:
             may_lack = self.known_holes is None or target.column in self.known_holes
             if target.is_categorical and may_lack:
                 labels, codes, _ = Chunk(table).levels(target.column)
-                blanks = [None, NA] if getattr(target, "na_may_be_missing", False) else [None]
-                is_blank = np.array([label in blanks for label in labels])[codes]
+                is_blank = np.array([label in target.missing_labels for label in labels])[codes]
                 gone = gone.without(target.column, is_blank, is_used)
         holes = (
             find(table, [n for n in numbers if n not in roles], gone.is_used)
@@ -122,7 +120,7 @@ class Plan:
     def count_without_logs(self, table: Table, is_used: np.ndarray | None) -> Counter[str]:
         """The values of 0 or less in each column whose logarithm is wanted."""
         terms = *self.schema.terms, *self.schema.targets
-        names = [term.column for term in terms if isinstance(term, Number) and term.log]
+        names = [term.column for term in terms if term.log]
         names += [self.schema.exposure] if self.schema.exposure else []
         used = slice(None) if is_used is None else is_used
         return +Counter({n: int(np.sum(table.floats(n)[used] <= 0)) for n in names if n in table})

@@ -94,7 +94,7 @@ def main_terms(features: Sequence[str], source: Source, options: Mapping[str, An
             terms.append(Category(name, na_may_be_missing=source.is_text))
         else:
             terms.append(Number(name, name in logs))
-        if name in logs and type(terms[-1]) is not Number:
+        if name in logs and not (terms and terms[-1].log):
             raise refusal(Option("log"), f" needs numbers, but {name!r} is not read as those.")
     excluded = set(as_names(options["exclude"])).difference(kinds)
     return [term for term in terms if term.name not in excluded]

@@ -152,9 +152,6 @@ class Score(Reduction[tuple, tuple[float, Counter[str]]]):
         )
         return factorize(errors), sums, new
 
-    def combine(self, first: tuple, second: tuple) -> tuple:
-        return first[0].merge(second[0]), first[1] + second[1], first[2] + second[2]
-
     def finalize(self, total: tuple) -> tuple[float, Counter[str]]:
         (rows, sums, new), outcome = total, self.predictor.outcome
         rows = rows.rounded()

@@ -24,7 +24,7 @@ from .folds import Splitter
 from .passes import Passes
 from .plan import Plan
 from .planning import as_names
-from .reduction import Reduction, add_by_key
+from .reduction import Reduction
 from .specification import Specification
 
 KNOT_SAMPLE, DATE_SAMPLE = 100_000, 20_000  # distinct values
@@ -65,10 +65,11 @@ class _Distinct(Reduction[dict[str, Any], dict[str, Any]]):
         return found
 
     def combine(self, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-        def add(one: Any, other: Any) -> Any:
-            return self._totalled(*map(np.concatenate, zip(one, other)))
-
-        return add_by_key(first, second, add)
+        both = {
+            name: map(np.concatenate, zip(first[name], second[name]))
+            for name in first.keys() & second
+        }
+        return first | second | {name: self._totalled(*each) for name, each in both.items()}
 
     def _totalled(self, values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distinct, places = np.unique(values, return_inverse=True)
@@ -92,7 +93,7 @@ class Previews:
     @cached_property
     def plan(self) -> Plan:
         spec, kinds = self._spec, self._spec.source.kinds
-        numbers = (term.column for term in spec.schema.terms if type(term) is Number)
+        numbers = (term.column for term in spec.schema.terms if term.is_column and term.numbers)
         return Plan(
             spec.schema,
             spec.splitter,

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from math import inf
-from operator import add
 from typing import Any, Generic, TypeVar
 
 import dask
@@ -54,7 +53,7 @@ class Reduction(ABC, Generic[Partial, Result]):
         """None passes the chunk over. In a first pass, a NaN must raise `UnusableValueError`."""
 
     def combine(self, first: Partial, second: Partial) -> Partial:
-        return first + second  # type: ignore[operator]
+        return add_up(first, second)
 
     def finalize(self, total: Partial) -> Result:
         return total  # type: ignore[return-value]
@@ -77,10 +76,13 @@ def bulk_rows(schema: Schema, is_reread: bool) -> float:
     return (min(least, BULK_VALUES) if is_reread else least) / per_row
 
 
-def add_by_key(
-    first: Mapping[Any, Any], second: Mapping[Any, Any], add: Callable[..., Any]
-) -> dict[Any, Any]:
-    return {**first, **{k: add(first[k], v) if k in first else v for k, v in second.items()}}
+def add_up(first: Any, second: Any) -> Any:
+    """Dicts add by key, and tuples by position. None is nothing."""
+    if first is None or second is None:
+        return second if first is None else first
+    if type(first) is dict:
+        return first | {key: add_up(first.get(key), each) for key, each in second.items()}
+    return tuple(map(add_up, first, second)) if type(first) is tuple else first + second
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,6 @@ class Job:
                     reduce(self.reduction.combine, results) if results else None,
                     first.findings + other.findings,
                     first.without_logs + other.without_logs,
-                    add_by_key(first.checksums, other.checksums, add),
+                    add_up(first.checksums, other.checksums),
                 )
         return first

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from ..model.products import Part
 from ..model.robust import LEVERAGE_POWERS, Covariance
 from .chunk import Chunk
 from .hashing import MISSING_KEY, level_keys
-from .reduction import Reduction, add_by_key
+from .reduction import Reduction
 from .summarize import Summarize
 
 FULL_LEVERAGE = 1 - 1e-10  # such a row is fitted exactly, and its residual is rounding
@@ -97,9 +96,6 @@ class Scores(Reduction[dict[Any, Any], dict[Any, Any]]):
             np.minimum.at(total[number].least, own, keys[codes])
             np.maximum.at(total[number].greatest, own, keys[codes])
         return {"clusters": ClusterSums(keys, sums), **total}
-
-    def combine(self, first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
-        return add_by_key(first, second, add)
 
     def _tiles(self, chunk: Chunk, places: Sequence[Any]) -> Iterator[tuple[slice, Floats, Floats]]:
         """Some rows at a time: their weighted columns and residuals."""

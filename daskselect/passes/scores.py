@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from ..model.products import Part
 from .checksums import require_same
 from .chunk import Chunk
 from .passes import Passes
-from .reduction import Reduction, Subtotal, add_by_key
+from .reduction import Reduction, Subtotal
 from .running.schedule import run
 from .running.sealed import Sealed
 from .running.tasks import Tasks, new_keys
@@ -58,9 +57,6 @@ class MetricSums(Reduction[dict[Part, Floats], dict[Part, Floats]]):
             eta += models.intercepts[start:stop] + known
             sums.append(self.metric(self.outcome, y, eta, chunk.weights))
         return {chunk.part: np.concatenate(sums)}
-
-    def combine(self, first: Any, second: Any) -> dict[Part, Floats]:
-        return add_by_key(first, second, add)
 
 
 def bins_of(gaps: Floats) -> Ints:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from operator import add
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ..io.grouped import GroupedProducts
 from ..io.tables.kinds import Kind
 from ..linalg.absorbed import absorb
 from ..linalg.blas import one_blas_thread
@@ -27,7 +28,7 @@ from ..model.terms import MAX_LEVELS, Category, Piece, Term
 from .chunk import Chunk
 from .hashing import label_keys, level_keys
 from .passes import Passes
-from .reduction import Reduction, add_by_key
+from .reduction import Reduction, add_up
 from .running.capacity import Capacity
 
 MANY_LEVELS = 200  # with fewer, a column for each costs less than finding their means
@@ -132,22 +133,23 @@ class Summarize(Reduction[dict[Any, Any], Any]):
 
     def combine(self, first: dict[Any, Any], second: dict[Any, Any]) -> dict[Any, Any]:
         self._schema_of([*first.values(), *second.values()])
-        return add_by_key(first, second, add)
+        return add_up(first, second)
 
     def finalize(self, total: dict[Any, Any]) -> Any:
-        """The schema with every cell that occurs, and the scatter of each part."""
+        """The schema with every cell that occurs, the scatter of each part, and any other sums."""
+        sums = {key: total.pop(key) for key in list(total) if isinstance(key, str)}
         schema = self._schema_of(total.values())
         if schema.width > MAX_BLOCKED_WIDTH:
             each = (
                 {(Part(p.kind) if p.kind == "holdout" else p, a): v} for (p, a), v in total.items()
             )
             total = reduce(self.combine, each)
-        return schema, self.parts_in(schema, total)
+        return schema, self.parts_in(schema, total), sums
 
     def parts_in(self, schema: Schema, total: dict[Any, Any]) -> dict[Part, Scatter]:
         with one_blas_thread():
             each = ({part: rows.expanded(schema)} for (part, _), rows in total.items())
-            parts = reduce(partial(add_by_key, add=lambda a, b: a.merge(b)), each)
+            parts = reduce(add_up, each)
         return {part: rows.rounded() for part, rows in parts.items()}
 
     def _schema_of(self, results: Collection[Any]) -> Schema:
@@ -187,40 +189,29 @@ class Screen(Reduction[Marginals, Marginals]):
         return Marginals.of(self.schema.with_terms(terms[:-1]), chunk.block(pieces, chunk.weights))
 
 
-def capacity_of(passes: Passes, width: int) -> Capacity:
-    return Capacity.of(passes.plan.splitter.n_parts, passes.source, width)
-
-
-def reduce_accurately(passes: Passes, reduction: Summarize) -> Any:
-    """In the rare case that several absorbed categoricals cost digits, absorb only the largest."""
-    max_threads = reduction.capacity.max_threads(len(reduction.schema.terms) + 1)
-    if not passes.source.reads_once:
-        try:
-            return passes.reduce(reduction, max_threads)
-        except InaccurateError:
-            pass
-    return passes.reduce(replace(reduction, most_absorbed=1), max_threads)
-
-
 def summarize(
-    passes: Passes, settings: Settings, terms: Sequence[Term] | None = None
-) -> CrossProducts:
-    """Summarise every term of the plan, or only some."""
+    passes: Passes,
+    settings: Settings,
+    kind: Callable[[Schema, Capacity], Summarize] = Summarize,
+    terms: Sequence[Term] | None = None,
+) -> tuple[CrossProducts, dict[str, Any]]:
+    """Of every term of the plan, or only some; and any other sums that its `kind` keeps."""
     schema = passes.plan.schema if terms is None else passes.plan.schema.with_terms(terms)
-    reduction = Summarize(schema, capacity_of(passes, len(schema.terms) + len(schema.targets)))
-    return as_products(passes, settings, *reduce_accurately(passes, reduction))
-
-
-def as_products(
-    passes: Passes, settings: Settings, schema: Schema, parts: dict[Part, Scatter]
-) -> CrossProducts:
+    width = len(schema.terms) + len(schema.targets)
+    capacity = Capacity.of(passes.plan.splitter.n_parts, passes.source, width, bool(schema.by))
+    # In the rare case that several absorbed categoricals cost digits, absorb only the largest.
+    for most_absorbed in [1] if passes.source.reads_once else [None, 1]:
+        with suppress(InaccurateError):
+            reduction = replace(kind(schema, capacity), most_absorbed=most_absorbed)
+            schema, parts, sums = passes.reduce(reduction, capacity.max_threads(width))
+            break
     check_text(passes, schema.terms)
-    products = CrossProducts(schema, parts, settings, passes.findings)
+    products = (GroupedProducts if schema.by else CrossProducts)(
+        schema, parts, settings, passes.findings
+    )
     if not products.n_samples:
-        raise ValueError(
-            "The holdout took every row. Narrow its share or filter, or use more groups."
-        )
-    return products
+        raise refusal("The holdout took every row. Narrow its share or filter, or use more groups.")
+    return products, sums
 
 
 def check_text(passes: Passes, terms: Sequence[Term]) -> None:

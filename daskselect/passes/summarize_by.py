@@ -8,28 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..io.grouped import GroupedProducts
 from ..linalg.columns import Indicators
 from ..linalg.lapack import Floats, Ints
 from ..linalg.stacked import Stack
 from ..messages import Message, Option
-from ..model.products import CrossProducts, Settings
 from ..model.schema import Schema
 from ..model.terms import Piece
 from .by import by_group, groups_in
 from .chunk import Chunk
-from .passes import Passes
 from .running.capacity import require_memory
-from .running.cluster import task_memory
-from .summarize import (
-    ABSORBED_VALUES,
-    Summarize,
-    Summarized,
-    as_products,
-    capacity_of,
-    reduce_accurately,
-    require_few_levels,
-)
+from .summarize import ABSORBED_VALUES, Summarize, Summarized, require_few_levels
 
 LARGE_GROUP = 4_000_000  # rows × columns² beyond which a call of the usual kernel pays
 COPIES = 6  # of the summary: partial results that wait, their merge, and the work on a chunk
@@ -92,14 +80,6 @@ class SummarizeBy(Summarize):
         advice = Message(fewer, Option("filters"), ".")
         needed = 8 * max(n_groups * n_parts, n_held) * width * (width + 3) * COPIES
         require_memory(needed, work, advice, self.capacity.limit)
-
-
-def summarize_by(passes: Passes, settings: Settings) -> CrossProducts:
-    schema = passes.plan.schema
-    capacity = capacity_of(passes, len(schema.terms) + len(schema.targets))
-    capacity = replace(capacity, limit=None if passes.source.is_local else task_memory())
-    found = as_products(passes, settings, *reduce_accurately(passes, SummarizeBy(schema, capacity)))
-    return GroupedProducts(found.schema, found.parts, settings, found.findings)
 
 
 def _counts(pieces: Sequence[Sequence[Piece]], codes: Ints, sizes: Ints) -> Floats:

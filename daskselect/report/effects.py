@@ -60,7 +60,7 @@ class Effects:
     def unit(self) -> str:
         if self.results.ratio_name:
             return self.results.ratio_name.capitalize()
-        link = getattr(getattr(self.results, "family", None), "link_name", None)
+        link = self.results.family and self.results.family.link_name
         return f"Change in {f'the {link}' if link else self.products.target_name}"
 
     def _scaled(self, change: Floats) -> Floats:
@@ -86,7 +86,7 @@ class Effects:
         coef = np.where(np.isin(coding.term_of, own) & ~np.isnan(self._coef), self._coef, 0)
         if np.isinf(coef).any():
             return "", NO_ESTIMATE
-        part = rows.centred[:, :-1] @ coding.cell_map(self.products.terms).coef(coef)
+        part = rows.x_centred @ coding.cell_map(self.products.terms).coef(coef)
         size = self._size(float(np.linalg.norm(part) / np.sqrt(rows.weight)))
         return "one standard deviation of its effect", f"↕ {size.lstrip('+')}"
 

@@ -75,7 +75,7 @@ def feature_stats(
     links = [(child, parent) for child, parents in coding.parents.items() for parent in parents]
     needed_by = {parent: names[child] for child, parent in links if child in is_in}
     lacks = {child: names[parent] for child, parent in links if parent not in is_in}
-    varies = np.bincount(coding.term_of, ~objective.design.is_constant[:-1], objective.n_terms)
+    varies = np.bincount(coding.term_of, ~objective.design.is_constant, objective.n_terms)
     final, single = _contributions(objective, chosen), {}
     for term in is_in.intersection(coding.term_of[is_single_row(objective)].tolist()):
         worth = min(unique_share(objective, chosen, [term]), final[term].r2)
@@ -87,7 +87,7 @@ def feature_stats(
             term in is_in,
             *last_steps.get(name, ("", 0, UNTESTED)),
             final=final.get(term, UNTESTED),
-            is_rough=objective.design is not objective,
+            is_rough=not objective.is_least_squares,
             is_forced=term in forced,
             is_constant=not varies[term],
             scope=_scope(objective.design, term),
@@ -104,8 +104,8 @@ def feature_stats(
 def is_single_row(objective: Objective) -> np.ndarray:
     """Whether each model column sets one row apart, which it then fits whatever its value."""
     rows = objective.design.rows
-    is_repeated = objective.design.weights_are_counts & (rows.mean * rows.weight > 1.5)
-    return ((rows.counts == 1) & ~is_repeated)[:-1]
+    is_repeated = objective.design.weights_are_counts & (rows.x_mean * rows.weight > 1.5)
+    return (rows.x_counts == 1) & ~is_repeated
 
 
 def unique_share(objective: Objective, model: Sequence[int], terms: Collection[int]) -> float:
@@ -136,7 +136,7 @@ def _contributions(objective: Objective, chosen: Sequence[int]) -> dict[int, Con
 
 def _overlaps(design: Objective, chosen: Sequence[int]) -> dict[int, Overlap]:
     """For each feature left out, a chosen one that takes half or more of what it explains."""
-    coding, target = design.coding, design.factor[:, -1]
+    coding, target = design.coding, design.y
     substitutes = [term for term in chosen if term not in coding.parents]
     others = sorted({*range(design.n_terms)} - {*chosen, *coding.parents})
     if not substitutes:
@@ -146,7 +146,7 @@ def _overlaps(design: Objective, chosen: Sequence[int]) -> dict[int, Overlap]:
         """Orthonormal columns."""
         columns = coding.columns_of(terms)
         basis = design.basis(columns)
-        return design.factor[:, columns[basis.columns]] @ basis.inverse
+        return design.X[:, columns[basis.columns]] @ basis.inverse
 
     def share(columns: Floats) -> float:
         return float(np.sum((target @ columns) ** 2) / design.null_loss)

@@ -74,7 +74,7 @@ def ranking_frame(
 def feature_frame(objective: Objective) -> pd.DataFrame:
     """What each feature explains alone, and what it adds to all the others; best first."""
     terms, alone = range(objective.n_terms), tests_of(objective).r2
-    if objective.design is not objective:  # with a family, those tests are only estimates
+    if not objective.is_least_squares:  # then those tests are only estimates
         losses = [objective.fitted_loss(objective.forced([term])) for term in terms]
         alone = 1 - np.array(losses) / objective.null_loss
     index = pd.Index(objective.coding.names, name="feature")
@@ -96,7 +96,8 @@ def _in_full_model(objective: Objective) -> dict[str, Floats]:
     figures["r2_drop"] = moves.change / objective.null_loss
     for move in np.flatnonzero(model.objective.doubt(moves.terms, moves.change) > 1).tolist():
         figures["r2_drop"][move] = (moves.refitted_loss(move) - model.loss) / objective.null_loss
-    figures["vif"] = (model if design is objective else Shrinking(design, model.terms)).inflation()
+    unweighted = model if objective.is_least_squares else Shrinking(design, model.terms)
+    figures["vif"] = unweighted.inflation()
     # The rest is of the model that OLS fits, which leaves out the later aliased column.
     model.drop_together(np.setdiff1d(model.terms, model.terms_with_coefficients()).tolist())
     moves, coef = model.moves(model.holds), model.coef()
@@ -122,6 +123,6 @@ def standardized(objective: Objective, coef: Floats) -> Floats:
     of the linear predictor. It is signed for a term of one column."""
     signs = np.sign(np.bincount(objective.coding.term_of, coef, objective.n_terms))
     signs[objective.coding.widths > 1] = 1.0
-    design = objective.design
-    unit = objective.spreads[-1] if design is objective else np.sqrt(design.rows.weight)
+    rows = objective.design.rows
+    unit = rows.y_spread if objective.is_least_squares else np.sqrt(rows.weight)
     return signs * objective.contributions(coef) / unit

@@ -62,6 +62,8 @@ class Results:
     covariance: Covariance | None = None  # None for errors that are independent and of one size
     has_effects: bool = False  # absorbed ones, which take the intercept's place
     is_separated: np.ndarray | bool = False  # whether each parameter has no finite estimate
+    family: Family | None = None  # None for least squares
+    event: str | None = None  # the label that a yes/no model gives the probability of
 
     @cached_property
     def column_names(self) -> list[str]:
@@ -304,7 +306,6 @@ class GLMResults(Results):
     family: Family
     saturated: float  # the log-likelihood of a model that fits every row exactly
     is_separated: np.ndarray
-    event: str | None = None  # the label that a yes/no model gives the probability of
 
     @property
     def ratio_name(self) -> str | None:

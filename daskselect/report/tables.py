@@ -75,7 +75,7 @@ def _tenths(value: float) -> str:
 
 def _facts(results: Any) -> TextTable:
     left = {"Dep. Variable:": results.target_name}
-    if family := getattr(results, "family", None):
+    if family := results.family:
         kind = "GLM"
         left |= {"Event:": results.event} if results.event is not None else {}
         left["Model Family:"] = f"{family.name} ({family.link_name})"

@@ -50,7 +50,7 @@ def _least_missed(model: Shrinking, redundant: list[int]) -> list[int]:
     """
     basis, coding = model.basis, model.objective.coding
     owners = coding.term_of[model.columns]
-    scale = column_norms(model.objective.design.about_constant.factor)[model.columns]
+    scale = column_norms(model.objective.design.about_constant.X)[model.columns]
     coef = model.coef()[model.columns]
     may_leave = np.isin(owners, redundant) & (coding.widths[owners] == 1) & model.holds[owners]
     # Adding a multiple of one of these rows to the coefficients leaves the fit unchanged.

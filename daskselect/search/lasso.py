@@ -57,16 +57,17 @@ def lasso_path(
     bear no penalty: they are projected out, and solved for afterwards. Every so often,
     `is_enough` gets a knot's count of coefficients and its RSS, and may end the path there.
     """
-    factor, weight = objective.factor, objective.rows.weight
+    X, y, weight = objective.X, objective.y, objective.rows.weight
     offered = objective.coding.columns_of(keep)
     kept = offered[objective.basis(offered).columns]
-    directions, triangle = np.linalg.qr(factor[:, kept])
-    along = directions.T @ factor
-    left = factor - directions @ along if len(kept) else factor
-    norms = objective.spreads if objective.has_constant else column_norms(factor)
-    scale = norms[:-1] / np.sqrt(weight) if scale is None else scale
-    free = np.flatnonzero((column_norms(left) > objective.noise)[:-1])
-    columns, target = left[:, free] if len(free) < len(scale) else left[:, :-1], left[:, -1]
+    directions, triangle = np.linalg.qr(X[:, kept])
+    x_along, y_along = directions.T @ X, directions.T @ y
+    left, target = X - directions @ x_along if len(kept) else X, y - directions @ y_along
+    centred = objective.about_constant
+    norms = column_norms(centred.X)
+    scale = norms / np.sqrt(weight) if scale is None else scale
+    free = np.flatnonzero(column_norms(left) > objective.x_noise)
+    columns = left[:, free] if len(free) < len(scale) else left
 
     found: list[Knot] = []
     for knot in knots(columns, target, scale[free] * weight):
@@ -82,10 +83,10 @@ def lasso_path(
     for number, knot in enumerate(found):
         coef[free[knot.columns], number] = knot.coef
     rounding = np.zeros(len(coef))
-    noise = (np.append(np.abs(coef[:, -1]), 1.0) * objective.noise).max()
-    rounding[free] = max(noise, RESOLUTION * norms[-1]) / norms[free]
+    noise = (np.abs(coef[:, -1]) * objective.x_noise).max(initial=objective.y_noise)
+    rounding[free] = max(noise, RESOLUTION * np.linalg.norm(centred.y)) / norms[free]
     coef[np.abs(coef) <= rounding[:, None]] = 0.0
-    coef[kept] = lapack.solve(triangle, along[:, -1:] - along[:, :-1] @ coef)
+    coef[kept] = lapack.solve(triangle, y_along[:, None] - x_along @ coef)
     alphas, bends = np.array([k.penalty for k in found]), np.array([k.bends for k in found])
     return LassoPath(alphas, coef, rounding, bends)
 
@@ -100,7 +101,7 @@ def information(
         return n * np.log(2 * np.pi * variance) + rss / variance + penalty
     # With no full model to give the variance each knot estimates its own, which fails near
     # saturation; so only models with up to half as many coefficients as rows compete.
-    own = n * np.log(2 * np.pi * np.maximum(rss, objective.noise[-1] ** 2) / n) + n + penalty
+    own = n * np.log(2 * np.pi * np.maximum(rss, objective.y_noise**2) / n) + n + penalty
     return np.where(df <= n / 2, own, np.inf)
 
 
@@ -122,7 +123,7 @@ def by_information(
 
     path = lasso_path(keep, objective, scale=scale, is_enough=is_enough)
     coef, used = path.coef[:, path.bends], np.flatnonzero(path.coef.any(axis=1))
-    rss = column_norms(objective.factor[:, used] @ coef[used] - objective.factor[:, -1:]) ** 2
+    rss = column_norms(objective.X[:, used] @ coef[used] - objective.y[:, None]) ** 2
     values = information(objective, rss, np.count_nonzero(coef, axis=0), criterion, variance)
     return path, float(path.alphas[path.bends][np.argmin(values)])
 

@@ -29,7 +29,7 @@ class PenalisedFits:
         assert isinstance(objective, Deviance)
         self._keep, self._fit, design = keep, objective.confirm(keep), objective.design
         self._weight = design.rows.weight
-        self._scale = column_norms(design.about_constant.factor[:, :-1]) / np.sqrt(self._weight)
+        self._scale = column_norms(design.about_constant.X) / np.sqrt(self._weight)
         self._costs = np.where(np.isin(design.coding.term_of, keep), 0.0, self._scale)
 
     def penalties(self) -> Floats:

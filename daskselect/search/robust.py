@@ -11,7 +11,6 @@ from scipy.linalg import null_space
 
 from ..linalg.lapack import Floats, Ints, column_norms, orthonormal_rows
 from ..messages import Option, refusal
-from ..model.deviance import Deviance
 from ..model.fit import Fit
 from ..model.objective import Objective
 from ..model.robust import Covariance
@@ -52,7 +51,7 @@ class _Sandwich:
         leaves that no error, so that the column would seem certain."""
         rows, columns, meat = self.objective.rows, self.columns, self.covariance.meat
         if len(meat) > len(columns):
-            along_ones = rows.mean[:-1] * np.sqrt(rows.weight) * (not rows.n_absorbed)
+            along_ones = rows.x_mean * np.sqrt(rows.weight) * (not rows.n_absorbed)
             columns = np.vstack([along_ones, columns])
         variances = np.einsum("ij,ij->j", columns, meat @ columns)
         is_flat = variances < NO_SCORE * column_norms(columns) ** 2 * self.rss / rows.n_rows
@@ -78,7 +77,7 @@ class _Sandwich:
     def _filled(self, variance: Floats) -> Floats:
         """With the family's own variance wherever the scores show far less. A thin level that
         happens to have no events has hardly any residuals, and would seem certain."""
-        if not isinstance(self.objective, Deviance):
+        if self.objective.is_least_squares:
             return variance
         usual, (sizes, axes) = min(1.0, self.rss / self.objective.n), np.linalg.eigh(variance)
         # Few clusters alone bring the least eigenvalue down so far, which the F test allows for.
@@ -156,7 +155,7 @@ class RobustTests:
         columns[:, offered[basis.columns]] = basis.factor
         columns[:, offered[basis.aliased]] = basis.aliased_coordinates
         covariance = self._measure(fit if among == terms else Fit.of(objective, order), fit)
-        is_exact = exact or objective.design is objective
+        is_exact = exact or objective.is_least_squares
         self._last = last = _Sandwich(
             objective, terms, among, covariance, columns, basis.target, fit.rss, is_exact
         )

@@ -94,7 +94,7 @@ class Shrinking(Model):
 
     def _inflation_at_refactor(self) -> Floats:
         basis, inflation = self.basis, np.full(len(self.holds), np.inf)
-        design = self.objective.about_constant.factor[:, self.columns[basis.columns]]
+        design = self.objective.about_constant.X[:, self.columns[basis.columns]]
         inflation[self._owners] = np.maximum(basis.variances * column_norms(design) ** 2, 1.0)
         for term in np.flatnonzero(np.bincount(self._owners) > 1):
             own = self._owners == term
@@ -112,7 +112,7 @@ class Shrinking(Model):
         if self.n_terms < len(self.holds):
             self._factor = select_columns(self._factor, np.flatnonzero(np.append(stays, True)))
         self.columns = self.columns[stays]
-        noise = objective.noise[np.concatenate([self.columns, [-1]])]
+        noise = objective.noise[objective.and_target(self.columns)]
         self.basis = basis = Basis.of(self._factor, noise, objective.max_rank)
         self.rank, self.rss_floor = len(basis.columns), basis.rss_floor
         self._set_rss(basis.rss)

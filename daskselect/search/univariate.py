@@ -14,9 +14,9 @@ from ..model.significance import log_p_value
 def tests_of(objective: Objective) -> SimpleTests:
     """The regression of the target on each term alone."""
     objective = objective.confirm(objective.own_intercept).about_constant
-    coding, columns, target = objective.coding, objective.factor[:, :-1], objective.factor[:, -1]
+    coding, columns, target = objective.coding, objective.X, objective.y
     norms = column_norms(columns)
-    is_real = norms > objective.noise[:-1]
+    is_real = norms > objective.x_noise
     shares = (target @ columns / np.where(is_real, norms, np.inf)) ** 2
     explained = np.bincount(coding.term_of, shares, objective.n_terms).astype(float)
     df = np.bincount(coding.term_of[is_real], minlength=objective.n_terms)

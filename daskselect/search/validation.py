@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..linalg.basis import ALIAS_TOLERANCE
 from ..linalg.lapack import Floats
 from ..linalg.scatter import Scatter
 from ..messages import message_of, refusal
@@ -49,14 +48,8 @@ def summary_scores(
     if scoring != "r2":
         return -(mean_squares if scoring == "neg_mean_squared_error" else np.sqrt(mean_squares))
     # A test set with one value of the target has no R² of its own, so it borrows the variance.
-    variances = [target_variance(test) or target_variance(products.used_rows) for test in tests]
+    variances = [test.y_variance or products.used_rows.y_variance for test in tests]
     return 1 - mean_squares / np.array(variances)[:, None]
-
-
-def target_variance(rows: Scatter) -> float:
-    """0 if the target is constant but for rounding."""
-    spread = float(np.linalg.norm(rows.centred[:, -1]))
-    return spread**2 / rows.weight if spread > ALIAS_TOLERANCE * rows.norms()[-1] else 0.0
 
 
 def _block_errors(schema: Schema, tests: list[Scatter], block: tuple[int, Models]) -> Floats:

@@ -95,7 +95,9 @@ def test_a_model_for_each_group_and_target_gives_a_column_for_each_target(run):
     scored = pd.read_parquet("scored.parquet")
     assert list(scored) == ["y_prediction", "w_prediction"]
     assert_allclose(scored, each.predict(LATER), rtol=1e-12)
-    assert f"{(LATER.rooms == 11).sum()} of 80 rows" in told and "There is no model for '11'" in told
+    assert (
+        f"{(LATER.rooms == 11).sum()} of 80 rows" in told and "There is no model for '11'" in told
+    )
     assert "logarithm" not in told and "offset" not in told
 
 

@@ -7,13 +7,14 @@ import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import inf
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..base import ExpectedColumns, Piece, Reader, index_columns_of
 from ..formats import PROBING_THREADS
-from ..sizes import task_bytes
+from ..sizes import share_out, task_bytes
 from ..tables.containers import require_unique
 from ..tables.filters import Filters
 from ..tables.kinds import Kind, kind_of_arrow
@@ -51,21 +52,14 @@ class ParquetReader(Reader):
         costs = {n: max(self._files[n].size, OPENING_BYTES) for n in self._wanted_files()}
         width = width or len(columns)
         limit = task_bytes(sum(costs.values()), width)
-        folders = self._keys.to_pydict()
-        batches: list[list[Split]] = [[]]
-        filled = 0
+        folders, splits = self._keys.to_pydict(), []
         for number, cost in costs.items():
             file = self._files[number]
             keys = {name: values[number] for name, values in folders.items()}
             n_groups = self._footer.num_row_groups if file == self._first else cost
-            n_splits = max(1, min(round(cost / limit), n_groups))
-            for part in range(n_splits):
-                is_full = filled >= (1 - LEEWAY) * limit and filled + cost > (1 + LEEWAY) * limit
-                if batches[-1] and (n_splits > 1 or is_full):
-                    batches.append([])
-                    filled = 0
-                batches[-1].append(Split(file, keys, part, n_splits))
-                filled += cost
+            n = max(1, min(round(cost / limit), n_groups))
+            splits += [(Split(file, keys, part, n), inf if n > 1 else cost) for part in range(n)]
+        batches = share_out(splits, (1 - LEEWAY) * limit, (1 + LEEWAY) * limit)
         expected = ExpectedColumns.of(self.schema, columns, as_labels, self._excluded)
         scan = ScanOptions(expected, self._filters, width, is_only_task=len(batches) == 1)
         return [partial(read_splits, scan, batch) for batch in batches]

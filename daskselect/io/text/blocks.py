@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...messages import Option, refusal
+from ..sizes import even_cuts
 from . import rows
 from .compression import open_bytes
 from .layout import CsvLayout
@@ -46,10 +47,9 @@ def read_range(layout: CsvLayout, start: int, stop: int) -> Iterator[CsvBlock]:
             window = source.read(min(rows.LONGEST_ROW, (layout.stop or 0) - offset))
             return offset + _row_start(layout, offset, window)
 
-        n_blocks = -((start - stop) // BLOCK_BYTES)
         begin = cut(start)
-        for i in range(1, n_blocks + 1):
-            end = cut(start + (stop - start) * i // n_blocks)
+        for _, offset in even_cuts(start, stop, -((start - stop) // BLOCK_BYTES) or 1):
+            end = cut(offset)
             source.seek(begin)
             if len(data := source.read(end - begin)) != end - begin:
                 raise ValueError(f"{layout.file.name} shrank while it was read. Try again.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import pairwise
 
 import pyarrow as pa
 
@@ -13,6 +12,7 @@ from ...messages import Option, refusal
 from ...model.conventions import Conventions
 from ..base import Piece
 from ..files.file import File
+from ..sizes import even_cuts, share_out
 from .blocks import read_range, read_stream
 from .columns import Column, Converter, trimmed
 from .compression import COMPRESSED_SUFFIXES, compression_of
@@ -72,19 +72,11 @@ def _plan(layouts: Sequence[CsvLayout]) -> list[list[Span]]:
     ratios = [PACKING_RATIO if compression_of(each.file) else 1 for each in layouts]
     total = sum((stop - start) * ratio for (start, stop), ratio in zip(ranges, ratios))
     size = min(max(-(-total // AIMED_PIECES), SMALLEST_PIECE), LARGEST_PIECE)
-    pieces: list[list[Span]] = [[]]
-    filled = 0
+    spans = []
     for layout, (first, last), ratio in zip(layouts, ranges, ratios):
-        n_spans = max(-((first - last) // size), 1) if layout.is_seekable else 1
-        for start, stop in pairwise(
-            first + (last - first) * i // n_spans for i in range(n_spans + 1)
-        ):
-            if filled and filled + (stop - start) * ratio > size:
-                pieces.append([])
-                filled = 0
-            pieces[-1].append((layout, start, stop))
-            filled += (stop - start) * ratio
-    return pieces
+        count = max(-((first - last) // size), 1) if layout.is_seekable else 1
+        spans += [((layout, a, b), (b - a) * ratio) for a, b in even_cuts(first, last, count)]
+    return share_out(spans, 0, size)
 
 
 def _read(

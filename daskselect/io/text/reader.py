@@ -26,7 +26,7 @@ class Preview(NamedTuple):
 class TextReader(Reader):
     """Reads cells that have no stated type."""
 
-    na_may_be_missing = True
+    is_text = True
 
     def __init__(self, previews: Sequence[Preview], trained: Conventions) -> None:
         self._converters: dict[Any, Converter] = {}
@@ -37,7 +37,7 @@ class TextReader(Reader):
             self.notes[MOST_NOTES:] = [f"The other files have {more:,} such notes."]
 
     @property
-    def conventions(self) -> Conventions:
+    def conventions(self) -> Conventions:  # type: ignore[override]
         converters = self._converters.values()
         codes = {code for each in converters for code in (*each.codes, *each.numeric_codes)}
         has_comma = any(each.notation.decimal == "," for each in converters)

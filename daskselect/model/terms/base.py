@@ -112,6 +112,8 @@ class Term:
     cells: tuple[Cell, ...] = field(default=((VALUE,),), kw_only=True)
 
     is_categorical: ClassVar[bool] = False  # its cells are indicators that sum to 1
+    is_column: ClassVar[bool] = False  # it is a whole column of numbers or labels, under its name
+    is_date: ClassVar[bool] = False  # its input is read as dates
     log = False  # whether its value is the logarithm of its input
     kinds: ClassVar[dict[str, type[Term]]] = {}
 
@@ -146,6 +148,16 @@ class Term:
     def is_number(self) -> bool:
         """Whether it is one value, beside any indicator of holes, and so has a slope."""
         return not (self.is_categorical or self.parents) and self.cells[-1:] == ((VALUE,),)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether its cells show that it does not vary, so that a fit leaves it out."""
+        return False
+
+    @property
+    def missing_labels(self) -> tuple[Level, ...]:
+        """Those of its levels that mean no value."""
+        return (None,)
 
     @property
     def curve_knots(self) -> tuple[float, ...]:
@@ -207,6 +219,18 @@ class Term:
                 "both with the same settings."
             )
         return replace(self, cells=sort_cells({*self.cells, *other.cells}))
+
+    def with_text(self, columns: Collection[str]) -> Term:
+        """The term to use where these columns, of no stated type, turn out to hold text."""
+        return self
+
+    def flipped(self) -> Term:
+        """With its parts swapped. Its cells keep their order, which is then not the sorted one."""
+        return self
+
+    def relabelling_for(self, other: Term) -> Mapping[Level, Level]:
+        """New labels for any levels that the same term in another summary knows by others."""
+        return {}
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """For rows whose columns go by other names."""

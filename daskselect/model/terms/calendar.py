@@ -24,6 +24,8 @@ THURSDAY = 3  # the weekday of 1 January 1970
 class Trend(Number):
     """Days since 1 January 1970."""
 
+    is_column, is_date = False, True
+
     @property
     def name(self) -> str:
         return f"{self.column}.trend"
@@ -32,6 +34,8 @@ class Trend(Number):
 @dataclass(frozen=True)
 class CalendarPart(Category):
     part: str = "month"
+
+    is_column, is_date = False, True
 
     def __post_init__(self) -> None:
         if self.part not in LABELS:

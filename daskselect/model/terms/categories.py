@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import EllipsisType
 from typing import ClassVar, Self
@@ -41,6 +41,7 @@ class Category(Term):
     na_may_be_missing: bool = False  # as it is in a text file
 
     is_categorical: ClassVar[bool] = True
+    is_column: ClassVar[bool] = True
 
     @property
     def numbers(self) -> tuple[str, ...]:
@@ -49,6 +50,17 @@ class Category(Term):
     @property
     def has_lone_na(self) -> bool:
         return self.na_may_be_missing and (NA,) in self.cells and (None,) not in self.cells
+
+    @property
+    def missing_labels(self) -> tuple[Level, ...]:
+        return (None, NA) if self.na_may_be_missing else (None,)
+
+    def relabelling_for(self, other: Term) -> Mapping[Level, Level]:
+        """A text file's lone `NA` is the missing level of rows that came by another route."""
+        has_blanks = other.is_categorical and (None,) in other.cells and (NA,) not in other.cells
+        return (
+            {NA: None} if self.has_lone_na and has_blanks and NA not in other.missing_labels else {}
+        )
 
     def levels(self, rows: Rows) -> Levels:
         return rows.levels(self.column)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -85,7 +85,9 @@ class Interaction(Term):
         parts = {"left": self.left.union(other.left), "right": self.right.union(other.right)}
         return Term.union(replace(self, **parts), replace(other, **parts))  # type: ignore[arg-type]
 
+    def with_text(self, columns: Collection[str]) -> Term:
+        return Interaction.of(self.left.with_text(columns), self.right.with_text(columns))
+
     def flipped(self) -> Interaction:
-        """With its parts swapped. Its cells keep their order, which is then not the sorted one."""
         cells = tuple(cell[::-1] for cell in self.cells)
         return Interaction(self.right.column, self.right, self.left, cells=cells)

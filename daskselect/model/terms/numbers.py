@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from .base import (
     Term,
     Training,
 )
+from .categories import Category
 
 PLAIN: tuple[Cell, ...] = ((VALUE,),)
 
@@ -34,6 +35,8 @@ class Number(Term):
 
     log: bool = False
 
+    is_column: ClassVar[bool] = True
+
     def column_name(self, cell: Cell = (VALUE,)) -> str:
         name = f"log({self.name})" if self.log else self.name
         return name if cell[0] == VALUE else f"{name}[{MISSING_LABEL}]"
@@ -41,6 +44,9 @@ class Number(Term):
     def transform(self, values: Floats) -> Floats:
         """A value that has no logarithm gives NaN."""
         return np.log(np.where(values > 0, values, np.nan)) if self.log else values
+
+    def with_text(self, columns: Collection[str]) -> Term:
+        return Category(self.column) if self.is_column and self.column in columns else self
 
     def is_stored(self, rows: Rows) -> bool:
         return not self.log and self.column not in rows.holes

@@ -26,9 +26,9 @@ class Capacity:
     limit: int | None
 
     @classmethod
-    def of(cls, n_parts: int, source: Any, width: int) -> Capacity:
+    def of(cls, n_parts: int, source: Any, width: int, has_groups: bool) -> Capacity:
         capacity = cls(n_parts, source.n_rows, None)
-        if not source.is_local and capacity.task_bytes(width) > NEGLIGIBLE_BYTES:
+        if not source.is_local and (has_groups or capacity.task_bytes(width) > NEGLIGIBLE_BYTES):
             capacity = cls(n_parts, source.n_rows, task_memory())
         capacity.require(width)
         return capacity

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 from dask.task_spec import Task
 
 from ...compat import shuffles_in
-from ...io.sizes import LARGE_SLICE_BYTES, efficient_bytes, task_bytes
+from ...io.sizes import LARGE_SLICE_BYTES, efficient_bytes, even_cuts, task_bytes
 from ...io.tables.columns import SparseColumns
 from ...io.tables.containers import is_lazy, to_arrow, to_table
 from ...io.tables.table import Table
@@ -63,7 +62,7 @@ def slices(table: Table, width: int, least_bytes: int) -> list[slice]:
     size = 8 * table.n_rows * n_dense + 12 * sum(matrix.nnz for matrix in sparse)
     count = -(-size // max(least_bytes, task_bytes(size, width)))
     count = min(count + count % 2, table.n_rows) if count > 1 else 1  # cores come in pairs
-    return [slice(*cut) for cut in pairwise(table.n_rows * n // count for n in range(count + 1))]
+    return [slice(*cut) for cut in even_cuts(0, table.n_rows, count)]
 
 
 def shuffled_error(name: str) -> ValueError:

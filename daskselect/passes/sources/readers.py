@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from dask.task_spec import Task
 
-from ...io.base import Piece, Reader
+from ...io.base import TRAITS, Piece, Reader
 from ...io.sizes import efficient_bytes
 from ...io.tables.columns import ArrowColumns
 from ...io.tables.kinds import Kind, kind_of_arrow
@@ -25,16 +25,7 @@ class ReaderSource(Source):
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self.kinds = dict(zip(reader.schema.names, map(kind_of_arrow, reader.schema.types)))
-        for name in (
-            "index_columns",
-            "notes",
-            "is_local",
-            "is_ordered",
-            "reads_once",
-            "conventions",
-        ):
-            setattr(self, name, getattr(reader, name, getattr(self, name)))
-        self.is_text = getattr(reader, "na_may_be_missing", False)
+        vars(self).update({name: getattr(reader, name) for name in TRAITS})
 
     def tasks(self, work: Work, request: Request) -> Tasks:
         pieces = self.pieces(request.columns, request.labels, request.cut_for)
@@ -47,7 +38,7 @@ class ReaderSource(Source):
         """Each task's share of the rows, in order."""
         width = width or len(columns)
         ordered = {name for name in columns if self.kinds[name] is Kind.CATEGORY}
-        ordered.difference_update(getattr(self.reader, "folder_columns", ()))
+        ordered.difference_update(self.folder_columns)
         read = partial(_read_piece, frozenset(columns) - ordered, width)
         return [partial(read, piece) for piece in self.reader.pieces(columns, labels, width)]
 

@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ...io.base import Traits
 from ...io.tables.containers import column_kinds, has_names, is_frame
 from ...io.tables.kinds import Kind
 from ...io.tables.table import Table
-from ...model.conventions import Conventions
 from ..running.tasks import Tasks
 
 Work = Callable[[int, int, Iterable[Table]], Any]
@@ -24,18 +24,11 @@ class Request(NamedTuple):
     has_levels: bool = False  # a result has a row for each level or group, so merges are slow
 
 
-class Source(ABC):
+class Source(Traits, ABC):
     kinds: dict[str, Kind]
     X: Any = None  # the array or frame, if it is one
     n_rows: int | None = None  # where it is known without reading
-    index_columns: Collection[str] = ()  # readable by name, but no features by default
-    notes: Sequence[str] = ()
     has_names = True
-    is_local = False  # the rows are in this process, so a cluster would only slow us
-    is_ordered = True  # every read gives the same rows in the same places
-    is_text = False  # a text file, whose dates and `NA` are still to be interpreted
-    reads_once = False
-    conventions = Conventions()
 
     def column(self, name: str) -> Any:
         """Of an array or a frame."""
