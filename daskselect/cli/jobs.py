@@ -20,7 +20,7 @@ from .cluster import connected
 from .methods import METHODS
 from .names import split_names
 from .options import FULL, TUNING, among
-from .reading import Reading, open_files, options_for, read
+from .reading import Input, open_files, options_for, read
 from .terminal import Notes, tell
 from .wording import with_flags
 
@@ -110,7 +110,7 @@ def _make_selector(given: Given, keep: Sequence[str]) -> Any:
     return selector(keep=keep, fit_intercept="no_intercept" not in given, **keywords)
 
 
-def _as_binomial(given: Given, reading: Reading) -> Given:
+def _as_binomial(given: Given, reading: Input) -> Given:
     given = {**given, "family": "binomial"}
     try:
         check_method(given["method"], given)
@@ -123,7 +123,7 @@ def _as_binomial(given: Given, reading: Reading) -> Given:
 
 
 def _review(
-    files: Files, reading: Reading, given: Given, notes: Notes, family: str | None = None
+    files: Files, reading: Input, given: Given, notes: Notes, family: str | None = None
 ) -> list[str]:
     """Say what was read as soon as that is known, since the search may be long.
 
@@ -157,7 +157,7 @@ def _about_event(selector: Any, given: Given) -> list[str]:
 
 
 def _write_results(
-    selector: Any, files: Files, reading: Reading, given: Given, notes: Sequence[str]
+    selector: Any, files: Files, reading: Input, given: Given, notes: Sequence[str]
 ) -> dict[str, str]:
     """Returns what each output holds, by its flag's keyword."""
     written = {}

@@ -11,17 +11,17 @@ from typing import Any
 from ..messages import counted, printable
 from . import many
 from .checks import Given
-from .reading import Reading
+from .reading import Input
 from .terminal import wrapped
 
 
-def as_text(selector: Any, summary: Any, reading: Reading) -> str:
+def as_text(selector: Any, summary: Any, reading: Input) -> str:
     first, *others = map(str, summary.tables)
     answer = [] if reading.is_many else [paragraph(_answer(selector))]
     return "\n\n".join([first, *answer, *others])
 
 
-def as_json(selector: Any, given: Given, reading: Reading, notes: Sequence[str]) -> str:
+def as_json(selector: Any, given: Given, reading: Input, notes: Sequence[str]) -> str:
     products = selector.products_
     answer = {
         "method": given["method"],

@@ -25,7 +25,7 @@ ASKING = "keep", "log", "calendar", "splines"  # a column named in these becomes
 
 
 @dataclass(frozen=True)
-class Reading:
+class Input:
     data: Dataset | CrossProducts
     outputs: Sequence[str]  # what --output copies beside the chosen columns
     is_many: bool  # whether there is a model for each of several targets or groups
@@ -53,14 +53,14 @@ def options_for(output: str, given: Given) -> Any:
     return given.get("storage_options") if _is_url(given[output]) else None
 
 
-def read(files: Files, given: Given) -> Reading:
+def read(files: Files, given: Given) -> Input:
     if files.are_summaries:
         return _read_summaries(files, given)
     needs_folds = given.get("criterion") == "cv" or given.get("rule") == "one_se"
     return _read_table(files, {"cv": DEFAULT_FOLDS, **given} if needs_folds else given)
 
 
-def _read_summaries(files: Files, given: Given) -> Reading:
+def _read_summaries(files: Files, given: Given) -> Input:
     check_summary(given)
     names = _with_names({**given, "target": ()}, list(files.columns))
     keep = files.columns.keys() & names.get("keep", ())
@@ -75,10 +75,10 @@ def _read_summaries(files: Files, given: Given) -> Reading:
     if given.get("cv") != n_folds:
         refuse(given, ["cv"], f"differs from the saved summary's {n_folds} folds. {SCAN_AGAIN}")
     _require_features(products.feature_names, {})
-    return Reading(products, targets, len(targets) > 1 or bool(products.group_labels))
+    return Input(products, targets, len(targets) > 1 or bool(products.group_labels))
 
 
-def _read_table(files: Files, given: Given) -> Reading:
+def _read_table(files: Files, given: Given) -> Input:
     """This looks only at the start of the table."""
     check_scan(given)
     known = list(files.columns)
@@ -103,7 +103,7 @@ def _read_table(files: Files, given: Given) -> Reading:
     options |= {"columns": features, "progress": given.get("progress")}
     data = files.dataset(y, same_columns="columns" not in given, **options)
     outputs, is_many = _named(given, "absorb", "target"), len(targets) > 1 or "by" in given
-    return Reading(data, outputs, is_many, left_out, labels, any(map(files.is_yes_no, targets)))
+    return Input(data, outputs, is_many, left_out, labels, any(map(files.is_yes_no, targets)))
 
 
 def _with_names(given: Given, known: Sequence[str]) -> dict[str, Any]:

@@ -101,7 +101,7 @@ class ElbowSweep(FoldSelector):
             require_refittable(self.estimator, data)
         return self.estimator is not None or reads_rows(self.scoring, data.has_log_target)
 
-    def _method(self) -> reasons.Method:
+    def _explanation(self) -> reasons.Explanation:
         ranking = "rfe" if isinstance(self.ranking, RFE) else self.ranking
         ranking = ranking if isinstance(ranking, str) else "given"
         ranks = dict(zip(self.products_.feature_names, self.ranking_))

@@ -15,7 +15,7 @@ from ..passes.diagnostics import BinErrors, Errors
 from ..passes.glm import GlmRows
 from ..passes.matching import names_in, open_rows, with_offset
 from ..passes.passes import Passes
-from ..passes.predictions import Score
+from ..passes.predictions import GoodnessOfFit
 from ..passes.specification import DERIVED_TERMS
 from .problem import Problem, needs_rows
 
@@ -35,14 +35,14 @@ class Evaluation:
         if outcome.family and not outcome.classes and (outcome.offset or outcome.exposure):
             glm, intercept = GlmRows.read(data, outcome.family), predictor.models.coding.intercept
             null = Problem(glm.products, intercept, glm.passes, glm).objective.null_loss
-        return passes.reduce(Score(predictor, null))
+        return passes.reduce(GoodnessOfFit(predictor, null))
 
     def score_summary(self, products: CrossProducts) -> tuple[float, Counter[str]]:
         products.require_one_model()
         models, outcome = self.predictor.models, self.predictor.outcome
         if outcome.family or outcome.log or not self.predictor.is_linear:
             raise needs_rows("Scoring this model")
-        rows, unseen = products.used_rows, Counter[str]()
+        scatter, unseen = products.used_scatter, Counter[str]()
         numbers = find_names(models.coding.names, products.feature_names, "score")
         for own, contrasts, number in zip(models.coding.terms, models.coding.contrasts, numbers):
             own.union(
@@ -50,9 +50,9 @@ class Evaluation:
             )  # refuses a term that is made in another way
             if not own.parents:
                 is_new = [cell[0] not in contrasts[0].rows for cell in theirs.cells]
-                unseen[own.name] = int(rows.counts[products.schema.places[number]] @ is_new)
-        (error,) = models.squared_errors(products.terms, rows, bool(products.schema.absorb))
-        total = rows.y_variance * rows.weight
+                unseen[own.name] = int(scatter.counts[products.schema.places[number]] @ is_new)
+        (error,) = models.squared_errors(products.terms, scatter, bool(products.schema.absorb))
+        total = scatter.y_variance * scatter.weight
         return float(1 - error / total) if total else float(not error), +unseen
 
     def errors(self, data: Dataset) -> Errors:

@@ -102,14 +102,14 @@ class GreedySelector(FoldSelector):
             needs = " changes only p-values, so it needs ", Option("criterion", "pvalue"), "."
             raise refusal(Option("cov_type", self.cov_type), *needs)
 
-    def _greedy_method(
+    def _greedy_explanation(
         self, from_full: bool, enter: float | None, remove: float | None
-    ) -> reasons.Method:
+    ) -> reasons.Explanation:
         count = len(self.selected_)
         is_full = count == getattr(self, "max_features", None)
         return reasons.Greedy(
             self.criterion, from_full, enter, remove, self.min_gain, count, is_full
-        ).method()
+        ).explanation()
 
     def _pictures(self) -> Iterator[Picture]:
         yield from super()._pictures()
@@ -160,8 +160,8 @@ class BackwardElimination(GreedySelector):
         is_plain = self._family is None and self._cov_type == "nonrobust"
         return self.borderline if is_plain and self.criterion == "pvalue" else None
 
-    def _method(self) -> reasons.Method:
-        return self._greedy_method(True, None, self.alpha)
+    def _explanation(self) -> reasons.Explanation:
+        return self._greedy_explanation(True, None, self.alpha)
 
     def _adopt_selection(
         self, problem: Problem, found: Selection, features: list[str] | None = None
@@ -203,8 +203,8 @@ class ForwardSelection(GreedySelector):
     alpha: float = field(default=0.05, kw_only=False, metadata=PROBABILITY)
     max_features: int | None = field(default=None, metadata=either(NONE, COUNT))
 
-    def _method(self) -> reasons.Method:
-        return self._greedy_method(False, self.alpha, None)
+    def _explanation(self) -> reasons.Explanation:
+        return self._greedy_explanation(False, self.alpha, None)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -247,8 +247,8 @@ class StepwiseSelection(GreedySelector):
     alpha_remove: float = field(default=0.10, kw_only=False, metadata=PROBABILITY)
     start: str = field(default="empty", metadata=one_of("empty", "full"))
 
-    def _method(self) -> reasons.Method:
-        return self._greedy_method(self.start == "full", self.alpha_enter, self.alpha_remove)
+    def _explanation(self) -> reasons.Explanation:
+        return self._greedy_explanation(self.start == "full", self.alpha_enter, self.alpha_remove)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -28,11 +28,11 @@ def holdout_results(problem: Problem, terms: Sequence[int], cov_type: str) -> Re
     fit, schema, blocks = results.fit, products.schema, []
     # Rows can be left out by block only if every absorbed level and cluster lies within one.
     if Part("holdout") not in parts and {*schema.absorb, schema.clusters or groups} == {groups}:
-        stored: Collection[Scatter] = [products.rows_of([part]) for part in parts]
+        stored: Collection[Scatter] = [products.scatter_of([part]) for part in parts]
         if glm:
             stored = glm.reduce(glm.of(parts).step(fit.models, are_kept_apart=True))[0].values()
         coding = _own_columns(fit)
-        blocks = [Objective.of(coding, rows, False).rows for rows in stored]
+        blocks = [Objective.of(coding, scatter, False).scatter for scatter in stored]
     elif splits_clusters(products):
         pass  # the search saw rows of the same clusters, so no test here is valid
     elif cov_type == "cluster" or (cov_type != "nonrobust" and not groups):
@@ -60,9 +60,9 @@ def holdout_scores(problem: Problem, fit: Fit, refit: Results | None) -> dict[st
     """Of the model that the other rows gave."""
     products, parts = problem.products, problem.products.parts_of("holdout")
     if (glm := problem.glm) is None:
-        rows = products.rows_of(parts)
-        (error,) = fit.models.squared_errors(products.terms, rows, bool(products.schema.absorb))
-        return {"holdout_r2_": float(1 - error / rows.weight / (rows.y_variance or np.nan))}
+        scatter = products.scatter_of(parts)
+        (error,) = fit.models.squared_errors(products.terms, scatter, bool(products.schema.absorb))
+        return {"holdout_r2_": float(1 - error / scatter.weight / (scatter.y_variance or np.nan))}
     (deviance,) = glm.of(parts).deviances(fit.models)
     scores = {"holdout_r2_": float(1 - deviance / refit.fit.null_loss) if refit else np.nan}
     if glm.outcome.classes:

@@ -21,7 +21,7 @@ from ..model.predictor import Predictor
 from ..model.products import CrossProducts
 from ..model.robust import Covariance, score_recipe
 from ..model.terms.categories import is_number
-from ..passes.robust import Scores, covariance_of
+from ..passes.robust import SandwichScores, covariance_of
 from ..passes.running.capacity import Capacity
 from ..passes.summarize import Summarize
 from ..report.results import GLMResults, OLSResults, Results
@@ -35,22 +35,26 @@ def final_results(
 ) -> Results:
     """Of the used rows, or of the holdout. `objective` is theirs, if it is at hand."""
     products, parts = problem.products, problem.products.parts_of(kind)
-    rows = products.used_rows if kind == "fold" else products.rows_of(parts)
+    scatter = products.used_scatter if kind == "fold" else products.scatter_of(parts)
     target = products.schema.targets[0].column_name(("",))
     is_weighted = products.settings.weight_kind is not None
     if problem.glm is None:
         is_frequency = products.settings.weight_kind == "frequency"
         fit, _ = _fit_by_name(
-            problem, rows, terms, objective, lambda coding: Objective.of(coding, rows, is_frequency)
+            problem,
+            scatter,
+            terms,
+            objective,
+            lambda coding: Objective.of(coding, scatter, is_frequency),
         )
         return OLSResults(fit, target, is_weighted, has_effects=bool(products.schema.absorb))
-    confirmed = (objective or problem.objective_of(parts, rows)).confirm(terms, terms)
-    fit, named = _fit_by_name(problem, rows, terms, confirmed, confirmed.recoded)
+    confirmed = (objective or problem.objective_of(parts, scatter)).confirm(terms, terms)
+    fit, named = _fit_by_name(problem, scatter, terms, confirmed, confirmed.recoded)
     assert isinstance(named, Deviance)
     family, is_separated = problem.glm.family, _separated_params(named, fit)
     saturated = named.newton.saturated
     if family.has_dispersion:
-        saturated = named.newton.rows.saturated(fit.scale) if family.name == "gamma" else np.nan
+        saturated = named.newton.data.saturated(fit.scale) if family.name == "gamma" else np.nan
     return GLMResults(
         fit,
         target,
@@ -64,7 +68,7 @@ def final_results(
 
 def _fit_by_name(
     problem: Problem,
-    rows: Scatter,
+    scatter: Scatter,
     terms: Sequence[int],
     objective: Objective | None,
     recoded: Callable[[Coding], Objective],
@@ -80,7 +84,7 @@ def _fit_by_name(
     if objective is not None and not by_name:
         return Fit.of(objective, terms), objective
     while True:
-        coding = products.coding(problem.intercept, rows, by_name=by_name)
+        coding = products.coding(problem.intercept, scatter, by_name=by_name)
         keys = tuple(keys if term in chosen else () for term, keys in enumerate(coding.keys))
         fit = Fit.of(objective := recoded(coding := replace(coding, keys=keys)), terms)
         doubtful = {*coding.term_of[fit.aliased].tolist(), *filter(coding.has_empty_cells, terms)}
@@ -97,8 +101,8 @@ def _separated_params(objective: Deviance, fit: Fit) -> np.ndarray:
     flags = objective.separated.copy()
     if objective.is_separated:
         design = objective.design.recoded(objective.coding)
-        sizes = design.rows.x_spreads / np.sqrt(design.rows.weight)
-        sizes = np.where(design.is_constant, abs(design.rows.x_mean), sizes)[fit.columns]
+        sizes = design.scatter.x_spreads / np.sqrt(design.scatter.weight)
+        sizes = np.where(design.is_constant, abs(design.scatter.x_mean), sizes)[fit.columns]
         errors = column_norms(fit.covariance_root[fit.coding.intercept :].T)
         flags[fit.columns] |= errors * sizes > UNBOUNDED
     return flags[np.append([-1] * fit.coding.intercept, fit.columns).astype(np.intp)]
@@ -111,9 +115,9 @@ def absorbed_effects(
     products = problem.products
     if not products.schema.absorb:
         return []
-    rows = products.merged(products.parts_of(kind))
+    scatter = products.merged(products.parts_of(kind))
     stored = np.vstack([fit.models.coding.cell_map(products.terms).coef(weights[:-1]), weights[-1]])
-    return [(means.keys, each) for means, each in zip(rows.means, effects_of(rows, stored))]
+    return [(means.keys, each) for means, each in zip(scatter.means, effects_of(scatter, stored))]
 
 
 def predictor_of(
@@ -165,7 +169,7 @@ def robust_covariance(
     recipe = score_recipe(fit, glm is not None, smaller)
     plain = Summarize(products.schema.with_terms(()), Capacity(1, None, None))
     parts = products.parts_of(kind)
-    scores = Scores(
+    scores = SandwichScores(
         glm.of(parts).step(smaller.models) if glm else plain,
         fit.models.coding,
         fit.centre,

@@ -60,7 +60,7 @@ class LassoSelection(FoldSelector):
     def _needs_folds(self) -> bool:
         return self.alpha is None and self.criterion == "cv"
 
-    def _method(self) -> reasons.Method:
+    def _explanation(self) -> reasons.Explanation:
         return reasons.lasso(self.alpha_, self.criterion if self.alpha is None else None)
 
     def _search(self, given: Problem) -> Selection:
@@ -95,7 +95,7 @@ class LassoSelection(FoldSelector):
             values = objective.criterion(self.criterion)(np.array(deviances), counts)
             alpha = alphas[np.argmin(values)]
         coef = fits.solve(alpha).coef[:, 0]
-        sizes = np.abs(coef) * objective.design.rows.x_spreads
+        sizes = np.abs(coef) * objective.design.scatter.x_spreads
         return alpha, coef, np.argsort(-sizes, kind="stable")
 
 
@@ -121,6 +121,6 @@ def _path_in_fold(keep: list[int], objective: Objective) -> tuple[LassoPath, Any
     return (
         lasso_path(keep, objective),
         objective.coding,
-        objective.rows.x_mean,
-        objective.rows.y_mean,
+        objective.scatter.x_mean,
+        objective.scatter.y_mean,
     )

@@ -55,7 +55,7 @@ class Problem:
 
     @cached_property
     def objective(self) -> Objective:
-        return self.objective_of(self.products.parts_of("fold"), self.products.used_rows)
+        return self.objective_of(self.products.parts_of("fold"), self.products.used_scatter)
 
     @cached_property
     def keep(self) -> list[int]:
@@ -74,14 +74,14 @@ class Problem:
         """For work that is cubic in the number of columns. Passes are parallel in themselves."""
         return map if self.glm else map_for(4 * self.products.width**3)
 
-    def objective_of(self, parts: Collection[Part], rows: Scatter) -> Objective:
+    def objective_of(self, parts: Collection[Part], scatter: Scatter) -> Objective:
         """Of some parts, given their scatter."""
-        design = self.products.objective(self.intercept, rows, has_bases=self.has_bases)
+        design = self.products.objective(self.intercept, scatter, has_bases=self.has_bases)
         return Newton(self.glm.of(parts), design).start() if self.glm else design
 
     def training_objective(self, test: Part) -> Objective:
         return self.objective_of(
-            self.products.training_parts(test), self.products.training_rows(test)
+            self.products.training_parts(test), self.products.training_scatter(test)
         )
 
     def require_rows(self, what: str) -> Passes:
@@ -96,7 +96,7 @@ class Problem:
 
     def holding_few_rows(self) -> Problem:
         """With the rows in memory, if they are few."""
-        if self.glm or self.products.used_rows.n_rows > sample.SAMPLE_ROWS:
+        if self.glm or self.products.used_scatter.n_rows > sample.SAMPLE_ROWS:
             return self
         return replace(self, held=self.reduce(sample.Gather(self.products.schema.inputs)))
 
@@ -150,7 +150,7 @@ def without_constant_parts(products: CrossProducts) -> tuple[CrossProducts, list
 
 
 def require_varying_target(products: CrossProducts) -> None:
-    if not products.used_rows.y_variance:
+    if not products.used_scatter.y_variance:
         raise constant_target_error(products.target_name, products.n_samples)
 
 

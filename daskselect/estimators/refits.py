@@ -48,8 +48,8 @@ class _Refit:
     scorer: Any
     outcome: Outcome
 
-    def fit(self, parts: Collection[Part], coding: Coding, rows: Sequence[Chunk]) -> Any:
-        X, y, weighting = self._data(parts, coding, rows)
+    def fit(self, parts: Collection[Part], coding: Coding, chunks: Sequence[Chunk]) -> Any:
+        X, y, weighting = self._data(parts, coding, chunks)
         model = clone(self.estimator) if X.shape[1] else DummyRegressor()
         if self.outcome.log:
             model = TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
@@ -57,13 +57,13 @@ class _Refit:
         return model
 
     def score(
-        self, train: Collection[Part], test: Part, coding: Coding, rows: Sequence[Chunk]
+        self, train: Collection[Part], test: Part, coding: Coding, chunks: Sequence[Chunk]
     ) -> float:
-        X, y, weighting = self._data([test], coding, rows)
-        return float(self.scorer(self.fit(train, coding, rows), X, y, **weighting))
+        X, y, weighting = self._data([test], coding, chunks)
+        return float(self.scorer(self.fit(train, coding, chunks), X, y, **weighting))
 
-    def _data(self, parts: Collection[Part], coding: Coding, rows: Sequence[Chunk]) -> Any:
-        chunks = [chunk for part in parts for chunk in rows if chunk.part == part]
+    def _data(self, parts: Collection[Part], coding: Coding, chunks: Sequence[Chunk]) -> Any:
+        chunks = [chunk for part in parts for chunk in chunks if chunk.part == part]
         X = np.vstack([chunk.matrix(coding) for chunk in chunks])
         return X, *target_of(self.outcome, chunks)
 
@@ -117,8 +117,8 @@ def _choose_and_refit(
     used: list[Part],
     top: Callable[[int], Coding],
     results: list[float],
-    rows: Sequence[Chunk],
+    chunks: Sequence[Chunk],
 ) -> tuple[Floats, Any, Coding]:
     scores = require_finite(np.reshape(results, (-1, n_counts)))
     coding = top(choose(scores))
-    return scores, refit.fit(used, coding, rows), coding
+    return scores, refit.fit(used, coding, chunks), coding

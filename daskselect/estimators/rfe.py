@@ -37,7 +37,7 @@ class Eliminator(FamilySelector):
     )
     importance: str = field(default="t", metadata=one_of(*IMPORTANCES))
 
-    def _method(self) -> reasons.Method:
+    def _explanation(self) -> reasons.Explanation:
         return reasons.recursive(self.importance, len(self.selected_), getattr(self, "rule", None))
 
     def _per_round(self, n_terms: int) -> int:

@@ -164,9 +164,9 @@ def _total_loss(
 
 
 def _score_part(
-    scoring: Any, outcome: Outcome, part: Part, models: Models, rows: Sequence[Chunk]
+    scoring: Any, outcome: Outcome, part: Part, models: Models, chunks: Sequence[Chunk]
 ) -> list[float]:
-    chunks = [chunk for chunk in rows if chunk.part == part]
+    chunks = [chunk for chunk in chunks if chunk.part == part]
     if outcome.classes and isinstance(scoring, str):  # such a scorer takes 1 for the event
         outcome = replace(outcome, classes=(0, 1), event=1)
     y, weighting = target_of(outcome, chunks)
@@ -184,5 +184,5 @@ def _score_part(
     return scores
 
 
-def _results(results: list[Any], rows: Sequence[Chunk]) -> list[Any]:
+def _results(results: list[Any], chunks: Sequence[Chunk]) -> list[Any]:
     return results

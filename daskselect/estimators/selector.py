@@ -20,7 +20,7 @@ from ..io.tables.containers import is_frame, is_lazy
 from ..linalg.blas import blas_for
 from ..messages import Option, find_names, refusal
 from ..model.deviance import Deviance
-from ..model.newton import Remembered
+from ..model.newton import FrozenNewton
 from ..model.objective import Objective
 from ..model.products import CrossProducts
 from ..passes import apply
@@ -153,9 +153,9 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
     def _search(self, problem: Problem) -> Selection:
         raise NotImplementedError
 
-    def _method(self) -> reasons.Method:
+    def _explanation(self) -> reasons.Explanation:
         """How the report explains the search."""
-        return reasons.Method()
+        return reasons.Explanation()
 
     def _pictures(self) -> Iterator[Picture]:
         """What the report shows of it. `plot` draws the first."""
@@ -174,7 +174,7 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
         objective, names = self._final_objective(), self.products_.feature_names
         return SelectionReport(
             title=self._title,
-            method=self._method(),
+            explanation=self._explanation(),
             pictures=list(self._pictures()),
             path=self.path_,
             products=self.products_,
@@ -218,7 +218,7 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
 
     def _final_objective(self) -> Objective:
         """For plots and the report, with no rows."""
-        return self._remembered or self.products_.objective(self.results_.fit.coding.intercept)
+        return self._final_deviance or self.products_.objective(self.results_.fit.coding.intercept)
 
     def _fit_opened(self, data: Dataset | CrossProducts) -> None:
         with blas_for(len(data.feature_names)):
@@ -243,7 +243,9 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
         self.support_ = np.array([name in used for name in self._predictor.features], bool)
         exact_loss = self.results_.fit.loss if problem.glm else None
         self.path_ = path_frame(objective, found.steps, exact_loss)
-        self._remembered = Remembered(objective).final if isinstance(objective, Deviance) else None
+        self._final_deviance = (
+            FrozenNewton(objective).final if isinstance(objective, Deviance) else None
+        )
         self._errors: Errors | None = None
         if (glm := problem.glm) and glm.outcome.classes:  # from the rows in memory, with no pass
             has_holdout = any(chunk.part.kind == "holdout" for chunk in glm.chunks)

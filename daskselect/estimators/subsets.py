@@ -68,7 +68,7 @@ class BestSubset(Selector):
     n_best: int = field(default=1, metadata=COUNT)
     max_time: float | None = field(default=60, metadata=either(NONE, NOT_NEGATIVE))
 
-    def _method(self) -> reasons.Method:
+    def _explanation(self) -> reasons.Explanation:
         return reasons.subset(self.criterion, self.n_features_to_select, self.optimal_)
 
     def _pictures(self) -> Iterator[Picture]:

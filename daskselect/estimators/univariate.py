@@ -59,7 +59,7 @@ class UnivariateSelection(FamilySelector):
         tests, names = tests_of(problem.objective), problem.products.feature_names
         return self._selection(problem, self._choose(tests, problem.keep), tests, names)
 
-    def _method(self) -> reasons.Method:
+    def _explanation(self) -> reasons.Explanation:
         p_values = dict(zip(self._tested, self.pvalues_))
         return reasons.univariate(p_values, self.fdr, len(self.selected_))
 

@@ -44,7 +44,7 @@ class VIFElimination(Selector):
         default=10.0, kw_only=False, metadata=number("above 1", lambda v: v > 1)
     )
 
-    def _method(self) -> reasons.Method:
+    def _explanation(self) -> reasons.Explanation:
         return reasons.inflation(self.threshold, self.vif_.to_dict())
 
     def _search(self, problem: Problem) -> Selection:

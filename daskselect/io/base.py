@@ -13,7 +13,7 @@ from ..messages import Option, or_exclude, refusal
 from ..model.conventions import Conventions
 from .tables.kinds import STRINGS, Kind, kind_of_arrow, value_type
 
-Piece = Callable[[], Iterator[pa.Table]]
+Partition = Callable[[], Iterator[pa.Table]]
 """One task's share of the rows. It pickles, and yields tables of bounded size."""
 
 
@@ -43,9 +43,9 @@ class Reader(Traits, ABC):
     schema: pa.Schema
 
     @abstractmethod
-    def pieces(
+    def partitions(
         self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Piece]:
+    ) -> list[Partition]:
         """Share out the rows, in order, whatever the number of workers.
 
         Tables hold exactly `columns`. Those in `as_labels` name things rather than

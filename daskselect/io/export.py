@@ -123,7 +123,9 @@ def write_columns(
     categories = [field.name for field in reader.schema if pa.types.is_dictionary(field.type)]
 
     def tables() -> Iterator[pa.Table]:
-        for table in (table for piece in reader.pieces(columns, as_labels) for table in piece()):
+        for table in (
+            table for partition in reader.partitions(columns, as_labels) for table in partition()
+        ):
             for position, name in enumerate(table.column_names):
                 if name in categories:
                     table = table.set_column(position, name, table[name].dictionary_encode())

@@ -29,7 +29,7 @@ class GroupedProducts(CrossProducts):
     @property
     def group_labels(self) -> list[str]:
         found = {label for label, _ in self.findings.missing_by_group}
-        found = found.union(*(rows.labels for rows in self.parts.values()))
+        found = found.union(*(scatter.labels for scatter in self.parts.values()))
         ordered = Category("").in_display_order(found - {MISSING_LABEL})
         return [*map(str, ordered), *(found & {MISSING_LABEL})]
 
@@ -40,7 +40,7 @@ class GroupedProducts(CrossProducts):
     def pooled(self) -> CrossProducts:
         """The summary of the rows of all groups, as a scan without `by` gives it."""
         with blas_for(self.width):
-            parts = {part: rows.pooled() for part, rows in self.parts.items()}
+            parts = {part: scatter.pooled() for part, scatter in self.parts.items()}
         findings = replace(self.findings, missing_by_group=Counter())
         return CrossProducts(self._ungrouped, parts, self.settings, findings)
 
@@ -60,7 +60,7 @@ class GroupedProducts(CrossProducts):
                 f"The group has no rows to fit on: {group.n_holdout:,} held out, and "
                 f"{group.n_dropped:,} dropped for missing values."
             )
-        if (occurs := np.any([rows.counts for rows in parts.values()], axis=0)).all():
+        if (occurs := np.any([scatter.counts for scatter in parts.values()], axis=0)).all():
             return group
         terms = (
             replace(term, cells=tuple(compress(term.cells, occurs[place])))

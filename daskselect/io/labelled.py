@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..messages import Option, refusal
-from .base import ExpectedColumns, Piece, Reader
+from .base import ExpectedColumns, Partition, Reader
 from .files.file import File
 from .sizes import table_rows
 from .tables.kinds import STRINGS
@@ -49,9 +49,9 @@ class LabelledReader(Reader):
     def names_by_file(self) -> dict[str, Collection[str]]:
         return {name: schema.names for name, schema in self._schemas(1)}
 
-    def pieces(
+    def partitions(
         self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Piece]:
+    ) -> list[Partition]:
         expected = ExpectedColumns.of(self.schema, columns, as_labels, self.excluded)
         read = partial(_read, self.kind, self.encoding, table_rows(len(self.schema)), expected)
         return [partial(read, file) for file in self.files]

@@ -13,11 +13,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from .base import Piece, Reader, index_columns_of
+from .base import Partition, Reader, index_columns_of
 from .sizes import MIN_TASKS, table_rows
 from .tables.containers import require_unique
 
-MOST_PIECES = 256  # more fragments than this share tasks
+MOST_PARTITIONS = 256  # more fragments than this share tasks
 BATCH_ROWS = 2**16  # asked of the other library at once, which keeps a few batches ahead of us
 
 # The steps of a query's plan that keep the order of the rows. Any other is taken to lose it.
@@ -49,9 +49,9 @@ class StreamReader(Reader):
         require_unique(self.schema.names)
         self.index_columns = index_columns_of(self.schema)
 
-    def pieces(
+    def partitions(
         self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Piece]:
+    ) -> list[Partition]:
         n_rows = table_rows(width or len(columns))
         return [partial(_read, part, list(columns), n_rows) for part in self.parts]
 
@@ -155,7 +155,7 @@ def _of_dataset(dataset: Any) -> StreamReader:
     fragments = list(dataset._get_fragments(condition))
     if len(fragments) < MIN_TASKS:
         fragments = [part for each in fragments for part in _split(each, dataset.schema, condition)]
-    step = len(fragments) // MOST_PIECES + 1
+    step = len(fragments) // MOST_PARTITIONS + 1
     shares = [fragments[start : start + step] for start in range(0, len(fragments) or 1, step)]
     has_keys = getattr(dataset.partitioning, "dictionaries", None)
     return StreamReader(

@@ -46,26 +46,30 @@ def write_summary(products: CrossProducts, file: IO[bytes]) -> None:
         },
         "parts": [
             {"part": part}
-            | ({"labels": rows.labels.tolist()} if schema.by else {"log_weight": rows.log_weight})
-            for part, rows in products.parts.items()
+            | (
+                {"labels": scatter.labels.tolist()}
+                if schema.by
+                else {"log_weight": scatter.log_weight}
+            )
+            for part, scatter in products.parts.items()
         ],
     }
     with zipfile.ZipFile(file, "w") as archive:
         text = json.dumps(description, default=np.generic.item)
         archive.writestr(zipfile.ZipInfo(DESCRIPTION), text)  # undated, so reruns match
-        for number, rows in enumerate(products.parts.values()):
-            for name, values in _arrays_of(rows).items():
+        for number, scatter in enumerate(products.parts.values()):
+            for name, values in _arrays_of(scatter).items():
                 with archive.open(f"{number}/{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, values, allow_pickle=False)
 
 
-def _arrays_of(rows: Scatter | Stack) -> dict[str, np.ndarray]:
-    if isinstance(rows, Stack):
-        return {each.name: getattr(rows, each.name) for each in fields(rows)[1:]}
-    arrays = {"centred": rows.centred, "counts": rows.counts}
-    for i, means in enumerate(rows.means):
+def _arrays_of(scatter: Scatter | Stack) -> dict[str, np.ndarray]:
+    if isinstance(scatter, Stack):
+        return {each.name: getattr(scatter, each.name) for each in fields(scatter)[1:]}
+    arrays = {"centred": scatter.centred, "counts": scatter.counts}
+    for i, means in enumerate(scatter.means):
         arrays |= {f"means{i}/{name}": values for name, values in vars(means).items()}
-    for (i, j), pairs in rows.pairs.items():
+    for (i, j), pairs in scatter.pairs.items():
         arrays |= {f"pairs{i}-{j}/{n}": getattr(pairs, n) for n in ("data", "indices", "indptr")}
     return arrays
 

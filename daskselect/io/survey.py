@@ -141,8 +141,8 @@ def _number(text: str) -> Any:
 
 
 def _tables(reader: Reader, names: Sequence[str], as_labels: Collection[str]) -> Iterator[pa.Table]:
-    for piece in reader.pieces(names, as_labels) if names else ():
-        yield from piece()
+    for partition in reader.partitions(names, as_labels) if names else ():
+        yield from partition()
 
 
 def _sample(

@@ -61,11 +61,11 @@ def absorb(block: Block, categoricals: Sequence[tuple[Keys, Ints]]) -> Scatter:
     return replace(deviations, means=tuple(means), pairs=pairs)
 
 
-def within(rows: Scatter) -> Scatter:
+def within(scatter: Scatter) -> Scatter:
     """The scatter that is left once every absorbed effect is fitted."""
-    centred, n_levels = rows.centred, [len(each.keys) for each in rows.means]
-    if rows.pairs:
-        later = LaterEffects(rows)
+    centred, n_levels = scatter.centred, [len(each.keys) for each in scatter.means]
+    if scatter.pairs:
+        later = LaterEffects(scatter)
         sums, noise = later.orthonormal_sums
         effects = later.solve(sums, noise)
         # This form's error is the square of the solution's.
@@ -73,66 +73,69 @@ def within(rows: Scatter) -> Scatter:
     # Each set of levels that is cut off from the rest makes one effect redundant. That is the whole
     # count for two categoricals, and a lower bound for more.
     redundant = (
-        max(_count_components(rows.pairs[i, j]) for i in range(j)) for j in range(1, len(n_levels))
+        max(_count_components(scatter.pairs[i, j]) for i in range(j))
+        for j in range(1, len(n_levels))
     )
-    mean = Means.single(rows.n_rows, rows.weight, rows.shift, rows.offset)
+    mean = Means.single(scatter.n_rows, scatter.weight, scatter.shift, scatter.offset)
     n_absorbed = sum(n_levels) - sum(redundant) - 1
-    return Scatter((mean,), centred, rows.log_weight, rows.counts, {}, n_absorbed, rows.norms())
+    return Scatter(
+        (mean,), centred, scatter.log_weight, scatter.counts, {}, n_absorbed, scatter.norms()
+    )
 
 
-def effects_of(rows: Scatter, weights: csr_array | Floats) -> list[Floats]:
+def effects_of(scatter: Scatter, weights: csr_array | Floats) -> list[Floats]:
     """Each level's effect on some sums of the columns. A categorical's effects average 0."""
-    first, effects = rows.means[0].offsets @ weights, []
-    if rows.pairs:
-        later = LaterEffects(rows)
+    first, effects = scatter.means[0].offsets @ weights, []
+    if scatter.pairs:
+        later = LaterEffects(scatter)
         scale = later.norms @ abs(weights) + np.finfo(float).tiny
         solution = scale * later.solve(later.sums @ weights / scale, np.zeros(len(scale)))
-        first = first - later.with_first @ solution / rows.means[0].weights[:, None]
-        effects = np.split(solution, np.cumsum([len(each.keys) for each in rows.means[1:-1]]))
-    return [e - m.weights @ e / rows.weight for e, m in zip([first, *effects], rows.means)]
+        first = first - later.with_first @ solution / scatter.means[0].weights[:, None]
+        effects = np.split(solution, np.cumsum([len(each.keys) for each in scatter.means[1:-1]]))
+    return [e - m.weights @ e / scatter.weight for e, m in zip([first, *effects], scatter.means)]
 
 
 @dataclass(frozen=True, eq=False)
 class LaterEffects:
     """The normal equations of the absorbed categoricals after the first, with that swept out."""
 
-    rows: Scatter
+    scatter: Scatter
 
     @cached_property
     def with_first(self) -> csr_array:
-        pairs = [self.rows.pairs[0, j] for j in range(1, len(self.rows.means))]
+        pairs = [self.scatter.pairs[0, j] for j in range(1, len(self.scatter.means))]
         return pairs[0] if len(pairs) == 1 else sparse.hstack(pairs, format="csr")
 
     @cached_property
     def among_later(self) -> csr_array:
         def block(i: int, j: int) -> csr_array:
             if i == j:
-                return sparse.diags_array(self.rows.means[i].weights)
-            return self.rows.pairs[i, j] if i < j else self.rows.pairs[j, i].T
+                return sparse.diags_array(self.scatter.means[i].weights)
+            return self.scatter.pairs[i, j] if i < j else self.scatter.pairs[j, i].T
 
-        later = range(1, len(self.rows.means))
+        later = range(1, len(self.scatter.means))
         return sparse.block_array([[block(i, j) for j in later] for i in later], format="csr")
 
     @cached_property
     def sums(self) -> Floats:
         """Of each later level's rows, as deviations from the first categorical's means."""
-        first, *later = self.rows.means
+        first, *later = self.scatter.means
         own = np.vstack([each.weights[:, None] * each.offsets for each in later])
         return own - self.with_first.T @ first.offsets
 
     @cached_property
     def norms(self) -> Floats:
         """Of the shifted columns, which set the rounding of `sums`."""
-        first = self.rows.means[0]
+        first = self.scatter.means[0]
         between = np.einsum("i,ij,ij->j", first.weights, first.offsets, first.offsets)
-        return np.hypot(column_norms(self.rows.centred), np.sqrt(between))
+        return np.hypot(column_norms(self.scatter.centred), np.sqrt(between))
 
     @cached_property
     def basis(self) -> Basis:
         """The columns that are independent within the first categorical's levels."""
-        rows = self.rows
-        noise = ALIAS_TOLERANCE * rows.norms()
-        return Basis.of(np.pad(rows.centred, ((0, 0), (0, 1))), np.append(noise, 0), len(noise))
+        scatter = self.scatter
+        noise = ALIAS_TOLERANCE * scatter.norms()
+        return Basis.of(np.pad(scatter.centred, ((0, 0), (0, 1))), np.append(noise, 0), len(noise))
 
     @cached_property
     def orthonormal_sums(self) -> tuple[Floats, Floats]:
@@ -142,7 +145,7 @@ class LaterEffects:
         return self.sums[:, basis.columns] @ basis.inverse, noise
 
     def times(self, effects: Floats) -> Floats:
-        first = self.with_first @ effects / self.rows.means[0].weights[:, None]
+        first = self.with_first @ effects / self.scatter.means[0].weights[:, None]
         return self.among_later @ effects - self.with_first.T @ first
 
     def solve(self, sums: Floats, noise: Floats) -> Floats:
@@ -180,7 +183,7 @@ class LaterEffects:
         centred = np.zeros((len(self.norms),) * 2, order="F")
         centred[np.ix_(basis.columns, basis.columns)] = root @ basis.factor
         centred[np.ix_(basis.columns, basis.aliased)] = root @ basis.aliased_coordinates
-        is_rounding = np.abs(centred) <= DETERMINED * column_norms(self.rows.centred)
+        is_rounding = np.abs(centred) <= DETERMINED * column_norms(self.scatter.centred)
         centred[is_rounding & (centred.diagonal() == 0)] = 0.0
         return np.asfortranarray(np.triu(centred)), least
 

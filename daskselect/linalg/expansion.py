@@ -19,15 +19,15 @@ class InaccurateError(ArithmeticError):
     """A column is so nearly determined by the later categoricals that they need columns."""
 
 
-def expand(rows: Scatter, places: Sequence[Ints], others: Ints, width: int) -> Scatter:
+def expand(scatter: Scatter, places: Sequence[Ints], others: Ints, width: int) -> Scatter:
     """The ordinary scatter, with each level at its place and the columns at `others`.
 
     The categoricals come in the order of their places.
     """
-    first, order = rows.means[0], np.argsort(places[0])
-    weights, means, rest = first.weights[order], first.offsets[order], square(rows.centred)
-    if rows.pairs:
-        later, later_order = LaterEffects(rows), np.argsort(np.concatenate(places[1:]))
+    first, order = scatter.means[0], np.argsort(places[0])
+    weights, means, rest = first.weights[order], first.offsets[order], square(scatter.centred)
+    if scatter.pairs:
+        later, later_order = LaterEffects(scatter), np.argsort(np.concatenate(places[1:]))
         shares = later.with_first[order][:, later_order].toarray() / weights[:, None]
         means, rest = (
             np.hstack([shares, means]),
@@ -47,13 +47,13 @@ def expand(rows: Scatter, places: Sequence[Ints], others: Ints, width: int) -> S
         )
 
     shift, offset, counts = np.zeros((3, width))
-    shift[others], offset[others], counts[others] = rows.shift, rows.offset, rows.counts
-    for place, each in zip(places, rows.means):
-        offset[place], counts[place] = each.weights / rows.weight, each.n_rows
+    shift[others], offset[others], counts[others] = scatter.shift, scatter.offset, scatter.counts
+    for place, each in zip(places, scatter.means):
+        offset[place], counts[place] = each.weights / scatter.weight, each.n_rows
     centred = np.zeros((size, width), order="F")
     centred[:, np.sort(np.concatenate([*places, others]))] = factor
-    mean = Means.single(rows.n_rows, rows.weight, shift, offset)
-    return Scatter((mean,), centred, rows.log_weight, counts)
+    mean = Means.single(scatter.n_rows, scatter.weight, shift, offset)
+    return Scatter((mean,), centred, scatter.log_weight, counts)
 
 
 def _between_levels(weights: Floats, means: Floats) -> Floats:
@@ -82,12 +82,12 @@ def _factor_with_later(later: LaterEffects, order: Ints, shares: Floats, weights
     explained = coordinates(later.orthonormal_sums[0][order] / scale[:, None])
     left, least_share = later.unexplained(explained.T @ explained)
     # Each categorical has one redundant level. With more, their columns must show which.
-    is_tangled = len(strong) != len(order) - (len(later.rows.means) - 1)
+    is_tangled = len(strong) != len(order) - (len(later.scatter.means) - 1)
     if is_tangled or min(least_share, 100 * least_eigenvalue) < ACCURATE_SHARE:
         raise InaccurateError
     levels = coordinates(gram) * scale
     stop = 0
-    for each in later.rows.means[1:]:  # indicators sum to 1, which must hold to the last digit
+    for each in later.scatter.means[1:]:  # indicators sum to 1, which must hold to the last digit
         own = np.arange(stop, stop := stop + len(each.keys))
         spare = np.setdiff1d(own, strong)
         levels[:, spare] -= levels[:, own].sum(axis=1, keepdims=True)

@@ -77,9 +77,18 @@ class Stack:
         return cls(labels, sizes, *totals, shifts, offsets, counts, factors[:, 1:, 1:])  # type: ignore[call-arg]
 
     @classmethod
-    def single(cls, label: str, rows: Scatter) -> Stack:
-        own = rows.n_rows, rows.weight, rows.log_weight, rows.shift, rows.offset, rows.counts
-        return cls(np.array([label], object), *(np.array([each]) for each in (*own, rows.centred)))
+    def single(cls, label: str, scatter: Scatter) -> Stack:
+        own = (
+            scatter.n_rows,
+            scatter.weight,
+            scatter.log_weight,
+            scatter.shift,
+            scatter.offset,
+            scatter.counts,
+        )
+        return cls(
+            np.array([label], object), *(np.array([each]) for each in (*own, scatter.centred))
+        )
 
     @classmethod
     def joined(cls, stacks: Sequence[Stack]) -> Stack:

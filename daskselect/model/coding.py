@@ -54,7 +54,7 @@ class Coding:
     def of(
         cls,
         schema: Schema,
-        rows: Scatter,
+        scatter: Scatter,
         intercept: bool,
         *,
         counts: Floats | None = None,
@@ -63,12 +63,12 @@ class Coding:
         has_bases: bool = True,
     ) -> Coding:
         """Code the levels that occur in `rows`. `counts` replaces their numbers of rows."""
-        terms, counts = schema.terms, rows.x_counts if counts is None else counts
-        sizes, means = counts.tolist(), rows.x_mean.tolist()
+        terms, counts = schema.terms, scatter.x_counts if counts is None else counts
+        sizes, means = counts.tolist(), scatter.x_mean.tolist()
         if _are_plain(terms):
             return cls(terms, _Plain(terms, sizes, means), (((0,),),) * len(terms), intercept)
         has_levels = any(term.is_categorical for term in terms)
-        ties = _ties(schema, rows) if has_levels else []
+        ties = _ties(schema, scatter) if has_levels else []
         trainings, own, start = {}, {}, 0
         for name, term in zip(schema.names, terms):
             cells = slice(start, start := start + len(term.cells))
@@ -80,7 +80,7 @@ class Coding:
 
         # With no constant, the first category of any model needs its base, as in R. Later ones
         # list theirs last, so that it is the aliased level while an earlier category is in.
-        has_constant = intercept or _has_constant_column(schema, rows)
+        has_constant = intercept or _has_constant_column(schema, scatter)
         first_category = next((term for term in terms if term.is_categorical), None)
         contrasts, keys = [], []
         found: list[Key]
@@ -256,15 +256,15 @@ def _plain_numbers(schema: Schema) -> Ints:
     return join(place[-1:] for term, place in own if not (term.is_categorical or term.parents))
 
 
-def _ties(schema: Schema, rows: Scatter) -> list[tuple[float, ...]]:
+def _ties(schema: Schema, scatter: Scatter) -> list[tuple[float, ...]]:
     """Each column's correlation with the target, and with a fixed mixture of the numbers."""
-    columns, numbers, tiny = rows.x_centred, _plain_numbers(schema), np.finfo(float).tiny
-    norms = np.maximum(rows.x_spreads, tiny)
+    columns, numbers, tiny = scatter.x_centred, _plain_numbers(schema), np.finfo(float).tiny
+    norms = np.maximum(scatter.x_spreads, tiny)
     mixture = columns[:, numbers] @ (np.cos(np.arange(len(numbers))) / norms[numbers])
-    figures = np.array([rows.y_centred / max(rows.y_spread, tiny), mixture]) @ columns / norms
+    figures = np.array([scatter.y_centred / max(scatter.y_spread, tiny), mixture]) @ columns / norms
     return list(map(tuple, figures.T.round(8).tolist()))
 
 
-def _has_constant_column(schema: Schema, rows: Scatter) -> bool:
+def _has_constant_column(schema: Schema, scatter: Scatter) -> bool:
     numbers = _plain_numbers(schema)
-    return bool(np.any((rows.spreads == 0)[numbers] & (rows.mean != 0)[numbers]))
+    return bool(np.any((scatter.spreads == 0)[numbers] & (scatter.mean != 0)[numbers]))

@@ -22,20 +22,20 @@ SEPARATED = 3e-4  # a step this short that still moves some rows by 1 has no fin
 STRONG = 25.0  # a chi-square that noise does not reach
 
 
-class Reading(NamedTuple):
+class Measurement(NamedTuple):
     point: Models
     residuals: Scatter  # weighted, of the point's terms and the working residual
     deviance: float
 
 
-class Measurements(Protocol):
+class GlmData(Protocol):
     """The rows of one fit. Each call is a pass over them."""
 
     @property
     def family(self) -> Family: ...
 
     @property
-    def sample(self) -> Measurements | None:
+    def sample(self) -> GlmData | None:
         """Some of the rows, held in memory; None if they all are."""
 
     @property
@@ -50,14 +50,14 @@ class Measurements(Protocol):
     def row_shares(self) -> Floats:
         """For each term, the most that a row holds of a column's variance; 1 if that is unknown."""
 
-    def newton(self, point: Models, terms: frozenset[int]) -> Reading:
+    def newton(self, point: Models, terms: frozenset[int]) -> Measurement:
         """Measure the point's columns, on the way to a fit of these terms."""
 
-    def observed(self, point: Models) -> Reading:
+    def observed(self, point: Models) -> Measurement:
         """With the observed information, where `newton` has the expected."""
 
-    def borrow(self, terms: frozenset[int]) -> Reading | None:
-        """The last reading of these terms that another training set took. It needs no pass."""
+    def borrow(self, terms: frozenset[int]) -> Measurement | None:
+        """The last measurement of these terms that another training set took. It needs no pass."""
 
     def deviances(self, models: Models) -> Floats: ...
 
@@ -68,7 +68,7 @@ class Measurements(Protocol):
 class Solver(Protocol):
     """Fits the models of one set of rows; see `Newton`."""
 
-    rows: Measurements
+    data: GlmData
     design: Objective
     coding: Coding
 
@@ -112,15 +112,15 @@ class Deviance(Objective):
     statistic_name: ClassVar[str] = "chi2"
 
     @classmethod
-    def at(
-        cls, newton: Solver, rows: Measurements, point: Models, terms: Any, among: Any
-    ) -> Deviance:
-        reading = rows.newton(point.in_columns(point.coding.columns_of(sorted(among))), terms)
-        return cls.of_reading(newton, reading._replace(point=point), terms, among)
+    def at(cls, newton: Solver, data: GlmData, point: Models, terms: Any, among: Any) -> Deviance:
+        measurement = data.newton(point.in_columns(point.coding.columns_of(sorted(among))), terms)
+        return cls.of_measurement(newton, measurement._replace(point=point), terms, among)
 
     @classmethod
-    def of_reading(cls, newton: Solver, reading: Reading, terms: Any, among: Any) -> Deviance:
-        coding, (point, residuals, deviance) = newton.coding, reading
+    def of_measurement(
+        cls, newton: Solver, measurement: Measurement, terms: Any, among: Any
+    ) -> Deviance:
+        coding, (point, residuals, deviance) = newton.coding, measurement
         coef = point.coef_of(coding.terms)[:, 0]
         stored = residuals.with_target(1.0, coef, point.intercepts[0])
         own = {"point": point, "residuals": residuals, "deviance": deviance}
@@ -134,7 +134,7 @@ class Deviance(Objective):
 
     def recoded(self, coding: Coding) -> Deviance:
         own = Objective.of(coding, self.stored, False)
-        other = replace(self, coding=coding, rows=own.rows, noise=own.noise)
+        other = replace(self, coding=coding, scatter=own.scatter, noise=own.noise)
         # These compare the solution with the point, which stays in the columns that it has.
         vars(other).update(gain=self.gain, movement=self.movement, dispersion=self.dispersion)
         return other
@@ -150,8 +150,8 @@ class Deviance(Objective):
     @cached_property
     def pearson(self) -> float:
         """The sum of squared Pearson residuals at the point."""
-        rows = self.residuals
-        return float(rows.y_centred @ rows.y_centred + rows.weight * rows.y_mean**2)
+        scatter = self.residuals
+        return float(scatter.y_centred @ scatter.y_centred + scatter.weight * scatter.y_mean**2)
 
     @property
     def excess(self) -> float:  # type: ignore[override]
@@ -164,10 +164,12 @@ class Deviance(Objective):
     @cached_property
     def dispersion(self) -> float:
         """By Pearson's estimate, where the family has one."""
-        if not self.newton.rows.family.has_dispersion:
+        if not self.newton.data.family.has_dispersion:
             return 1.0
         rank = np.count_nonzero(self.solution.coef)
-        return max(self.pearson - self.gain, 1e-24 * self.rows.weight) / max(self.df_resid(rank), 1)
+        return max(self.pearson - self.gain, 1e-24 * self.scatter.weight) / max(
+            self.df_resid(rank), 1
+        )
 
     @cached_property
     def gain(self) -> float:
@@ -177,17 +179,17 @@ class Deviance(Objective):
     def is_near(self, gain: float, change: float = 0.0) -> bool:
         """Whether a step of this gain leaves too small an error, which is about its square, to
         matter to a move of this change."""
-        is_short = gain <= DRIFT * np.sqrt(self.rows.weight * self.dispersion)
+        is_short = gain <= DRIFT * np.sqrt(self.scatter.weight * self.dispersion)
         is_slight = not self.has_drifted(4 * gain, change)  # half the way is left for moves
-        return is_short or (is_slight and self.newton.rows.family.is_canonical)
+        return is_short or (is_slight and self.newton.data.family.is_canonical)
 
     @property
-    def head_start(self) -> float:  # type: ignore[override]
+    def initial_drift(self) -> float:  # type: ignore[override]
         return 0.0 if self.is_borrowed or self.is_near(self.gain) else self.gain
 
     def distance_to(self, model: Models) -> float:
         """The weighted sum of squared gaps between its linear predictor and the point's."""
-        return _squared_length(self.rows, model, self.point)
+        return _squared_length(self.scatter, model, self.point)
 
     def deviance_near(self, model: Models) -> float:
         """Of a model near the point, by the quadratic."""
@@ -201,9 +203,13 @@ class Deviance(Objective):
     @cached_property
     def movement(self) -> float:
         """The most by which the Newton step could move one row's linear predictor."""
-        rows = self.design.rows
+        scatter = self.design.scatter
         return float(
-            np.sqrt(_squared_length(rows, self.solution, self.point) * rows.n_rows / rows.weight)
+            np.sqrt(
+                _squared_length(scatter, self.solution, self.point)
+                * scatter.n_rows
+                / scatter.weight
+            )
         )
 
     @property
@@ -217,7 +223,7 @@ class Deviance(Objective):
             return np.zeros(self.width + 1, bool)
         step = Objective.of(self.coding, self.residuals, False).solve(self.terms)
         design = self.design.recoded(self.coding)
-        reach = design.rows.x_spreads * np.sqrt(design.rows.n_rows / design.rows.weight)
+        reach = design.scatter.x_spreads * np.sqrt(design.scatter.n_rows / design.scatter.weight)
         moved = np.abs(np.append(step.coef[:, 0] * reach, step.intercepts))
         return moved > 1e-3 * min(self.movement, 1.0)
 
@@ -237,24 +243,24 @@ class Deviance(Objective):
 
     @property
     def is_well_sampled(self) -> np.ndarray:
-        return self.newton.rows.row_shares < 1
+        return self.newton.data.row_shares < 1
 
     def fitted_loss(self, terms: Sequence[int]) -> float:
         """After a Newton step from near the fit, the deviance is right to far more digits."""
-        fit = self.confirm(terms, terms, exact=not self.newton.rows.family.is_canonical)
+        fit = self.confirm(terms, terms, exact=not self.newton.data.family.is_canonical)
         return fit.deviance - fit.gain
 
     def has_drifted(self, moved: Any, change: float = np.inf) -> Any:
-        if self.newton.rows.sample is None or self.is_separated:
+        if self.newton.data.sample is None or self.is_separated:
             return moved > 0
         # What a strong move leaves unaccounted for can outweigh a weak one that follows it.
-        swamps = (moved > 25 * change) & (moved**2 > 1e-3 * self.rows.weight * change)
-        most = DRIFT**2 * self.rows.weight
-        if self.newton.rows.family.has_dispersion:  # which is estimated anew at each fit
+        swamps = (moved > 25 * change) & (moved**2 > 1e-3 * self.scatter.weight * change)
+        most = DRIFT**2 * self.scatter.weight
+        if self.newton.data.family.has_dispersion:  # which is estimated anew at each fit
             most = min(most, self.pearson / 100)
         return (moved > most) | swamps
 
-    def jolts_rows(self, term: int, change: float) -> bool:
+    def has_leverage(self, term: int, change: float) -> bool:
         return change > STRONG * self.dispersion and not self.is_well_sampled[term]
 
     def drop_changes(self, holds: np.ndarray, terms: Ints, change: Floats) -> Floats:
@@ -270,10 +276,10 @@ class Deviance(Objective):
             changes[move] = max(min(rss[0] - rss[1], without.deviance - self.deviance), 0.0)
         return changes
 
-    def doubt(self, terms: Ints, change: Floats) -> Floats:
-        weights = self.rows.weight * self.newton.thinnest_shares[terms]
+    def error_factors(self, terms: Ints, change: Floats) -> Floats:
+        weights = self.scatter.weight * self.newton.thinnest_shares[terms]
         doubt = 1 + np.minimum(4 * np.sqrt(change / weights), 5)
-        if self.is_separated or self.newton.rows.sample is None:
+        if self.is_separated or self.newton.data.sample is None:
             return np.maximum(doubt, 1.25)
         return np.where(doubt > 1.04, doubt, 1)
 
@@ -281,7 +287,7 @@ class Deviance(Objective):
         return Test(change / self.dispersion / np.maximum(df, 1), df, np.inf)
 
     def scale(self, rss: float, rank: int) -> float:
-        return super().scale(rss, rank) if self.newton.rows.family.has_dispersion else 1.0
+        return super().scale(rss, rank) if self.newton.data.family.has_dispersion else 1.0
 
     @property
     def full_scale(self) -> float:
@@ -309,8 +315,8 @@ class Deviance(Objective):
         )
 
 
-def _squared_length(rows: Scatter, one: Models, other: Models) -> float:
+def _squared_length(scatter: Scatter, one: Models, other: Models) -> float:
     """The weighted sum of the squared differences between two linear predictors."""
     gap = (one.coef - other.coef)[:, 0]
-    at_mean = rows.x_mean @ gap + (one.intercepts - other.intercepts)[0]
-    return float(np.sum((rows.x_centred @ gap) ** 2) + rows.weight * at_mean**2)
+    at_mean = scatter.x_mean @ gap + (one.intercepts - other.intercepts)[0]
+    return float(np.sum((scatter.x_centred @ gap) ** 2) + scatter.weight * at_mean**2)

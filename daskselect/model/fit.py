@@ -48,15 +48,15 @@ class Fit:
         basis = objective.basis(offered)
         columns, rank = offered[basis.columns], len(basis.columns)
         params, root = basis.coef, basis.inverse
-        rows = objective.rows
-        ones = rows.mean[columns] @ root
+        scatter = objective.scatter
+        ones = scatter.mean[columns] @ root
         if objective.coding.intercept:
-            precise = np.add(rows.shift, rows.offset, dtype=np.longdouble)[
+            precise = np.add(scatter.shift, scatter.offset, dtype=np.longdouble)[
                 objective.and_target(columns)
             ]
             intercept = extended.intercept(basis.factor, basis.target, params, precise)
             params, root = np.concatenate([[intercept], params]), np.zeros((rank + 1, rank + 1))
-            root[0, 0], root[0, 1:], root[1:, 1:] = rows.weight**-0.5, -ones, basis.inverse
+            root[0, 0], root[0, 1:], root[1:, 1:] = scatter.weight**-0.5, -ones, basis.inverse
             ones = np.eye(1, rank + 1)[0]
         if len(aliased := offered[basis.aliased]):
             aliased = np.setdiff1d(aliased, objective.coding.spare_bases(terms))
@@ -68,7 +68,7 @@ class Fit:
             columns,
             aliased,
             params,
-            rows.mean[objective.and_target(np.sort(columns))] * objective.coding.intercept,
+            scatter.mean[objective.and_target(np.sort(columns))] * objective.coding.intercept,
             root,
             ones,
             n=objective.n,
@@ -123,5 +123,5 @@ class Fit:
 def _spans_constant(objective: Objective, columns: Ints) -> bool:
     """Independent columns sum to a constant exactly when centring makes them dependent."""
     with_target = objective.and_target(columns)
-    centred = select_columns(objective.rows.centred, with_target)
+    centred = select_columns(objective.scatter.centred, with_target)
     return len(Basis.of(centred, objective.noise[with_target], len(columns)).aliased) > 0

@@ -48,9 +48,11 @@ class Models:
             return self.coef
         return self.coding.cell_map(terms).coef(self.coef)
 
-    def squared_errors(self, terms: Sequence[Term], rows: Scatter, centred: bool = False) -> Floats:
+    def squared_errors(
+        self, terms: Sequence[Term], scatter: Scatter, centred: bool = False
+    ) -> Floats:
         """Each model's error on a summary of these terms; if `centred`, about its own mean."""
         coef = self.coef_of(terms)
-        within = column_norms(rows.x_centred @ coef - rows.y_centred[:, None]) ** 2
-        bias = rows.x_mean @ coef + self.intercepts - rows.y_mean
-        return within if centred else within + rows.weight * bias**2
+        within = column_norms(scatter.x_centred @ coef - scatter.y_centred[:, None]) ** 2
+        bias = scatter.x_mean @ coef + self.intercepts - scatter.y_mean
+        return within if centred else within + scatter.weight * bias**2

@@ -41,14 +41,14 @@ class Objective:
     """
 
     coding: Coding
-    rows: Scatter
+    scatter: Scatter
     noise: Floats  # the rounding level of each column
     weights_are_counts: bool
     stored: Scatter  # the same rows, with a column for each cell
 
     is_least_squares: ClassVar[bool] = True
     excess: ClassVar[float] = 0.0  # of a model's loss over its residual sum of squares
-    head_start: ClassVar[float] = 0.0  # in RSS: how far the fit is from where it was measured
+    initial_drift: ClassVar[float] = 0.0  # in RSS: how far the fit is from where it was measured
     statistic_name: ClassVar[str] = "f_value"
 
     @classmethod
@@ -67,11 +67,13 @@ class Objective:
         has_one_cell_each = np.array_equal(np.sort(columns), np.arange(matrix.shape[1] + 1))
         if has_one_cell_each and all(entries.data == 1):
             picked = sources[np.argsort(columns)]
-            rows, magnitudes = stored.select(picked), magnitudes[picked]
+            scatter, magnitudes = stored.select(picked), magnitudes[picked]
         else:
             sums = csr_array((np.append(entries.data, 1.0), (sources, columns)))
-            rows, magnitudes = stored.times(sums), magnitudes @ abs(sums)
-        return cls(coding, rows, ALIAS_TOLERANCE * magnitudes, weights_are_counts, stored, **more)
+            scatter, magnitudes = stored.times(sums), magnitudes @ abs(sums)
+        return cls(
+            coding, scatter, ALIAS_TOLERANCE * magnitudes, weights_are_counts, stored, **more
+        )
 
     def recoded(self, coding: Coding) -> Objective:
         """The same rows in other model columns."""
@@ -110,7 +112,7 @@ class Objective:
         changes it by so much."""
         return moved < -np.inf  # never, in the shape of `moved`
 
-    def jolts_rows(self, term: int, change: float) -> bool:
+    def has_leverage(self, term: int, change: float) -> bool:
         """Whether moving this term may take a few rows far, however little the model has moved."""
         return False
 
@@ -118,7 +120,7 @@ class Objective:
         """What dropping each term costs the model that `holds` marks, given the rise in RSS."""
         return change
 
-    def doubt(self, terms: Ints, change: Floats) -> Floats:
+    def error_factors(self, terms: Ints, change: Floats) -> Floats:
         """The factor by which each move's change in the loss may differ from that in RSS."""
         return np.ones(len(terms))
 
@@ -138,10 +140,10 @@ class Objective:
         """R², adjusted R², the log-likelihood, AIC and BIC, as statsmodels defines them."""
         centred = self.has_constant if centred is None else centred
         n, df_resid = self.n, self.df_resid(rank)
-        log_weight = 0.0 if self.weights_are_counts else self.rows.log_weight
+        log_weight = 0.0 if self.weights_are_counts else self.scatter.log_weight
         with np.errstate(divide="ignore", invalid="ignore"):
             unexplained = np.divide(loss, self.total_squares(centred))
-            df_total = n - centred - self.rows.n_absorbed
+            df_total = n - centred - self.scatter.n_absorbed
             adjustment = np.divide(df_total, np.where(df_resid > 0, df_resid, np.nan))
             llf = (log_weight - n * (np.log(2 * np.pi * np.divide(loss, n)) + 1)) / 2
         return {
@@ -185,7 +187,7 @@ class Objective:
     @cached_property
     def factor(self) -> Floats:
         """What is left of the columns and the target once any intercept is fitted."""
-        return self.rows.centred if self.coding.intercept else self.rows.uncentred()
+        return self.scatter.centred if self.coding.intercept else self.scatter.uncentred()
 
     @property
     def X(self) -> Floats:
@@ -218,15 +220,15 @@ class Objective:
 
     @property
     def n(self) -> float:
-        return self.rows.weight if self.weights_are_counts else self.rows.n_rows
+        return self.scatter.weight if self.weights_are_counts else self.scatter.n_rows
 
     @property
     def max_rank(self) -> int:
         """No more columns than this can be independent."""
-        return self.rows.n_rows - self.coding.intercept - self.rows.n_absorbed
+        return self.scatter.n_rows - self.coding.intercept - self.scatter.n_absorbed
 
     def df_resid(self, rank: Any) -> Any:
-        return self.n - self.coding.intercept - self.rows.n_absorbed - rank
+        return self.n - self.coding.intercept - self.scatter.n_absorbed - rank
 
     @property
     def is_far_too_wide(self) -> bool:
@@ -242,14 +244,14 @@ class Objective:
     @cached_property
     def is_constant(self) -> np.ndarray:
         """Of each model column."""
-        return self.rows.x_spreads <= self.x_noise
+        return self.scatter.x_spreads <= self.x_noise
 
     @cached_property
     def own_intercept(self) -> list[int]:
         """The user's column of ones, where it stands in for the intercept."""
         if self.coding.intercept:
             return []
-        ones = np.flatnonzero(self.is_constant & (self.rows.x_mean != 0))
+        ones = np.flatnonzero(self.is_constant & (self.scatter.x_mean != 0))
         return self.coding.term_of[ones[:1]].tolist()
 
     @cached_property
@@ -264,8 +266,8 @@ class Objective:
         return replace(self, coding=replace(self.coding, intercept=True))
 
     def total_squares(self, centred: bool) -> float:
-        about_zero = 0.0 if centred else self.rows.weight * self.rows.y_mean**2
-        return float(self.rows.y_spread**2 + about_zero)
+        about_zero = 0.0 if centred else self.scatter.weight * self.scatter.y_mean**2
+        return float(self.scatter.y_spread**2 + about_zero)
 
     def basis(self, columns: Ints) -> Basis:
         """Fit these model columns, in this order."""
@@ -275,7 +277,7 @@ class Objective:
 
     def intercepts(self, coef: Floats) -> Floats:
         """The best intercept for each column of coefficients."""
-        return (self.rows.y_mean - self.rows.x_mean @ coef) * self.coding.intercept
+        return (self.scatter.y_mean - self.scatter.x_mean @ coef) * self.coding.intercept
 
     def solve(self, terms: Iterable[int]) -> Models:
         """The least-squares fit of some terms."""
@@ -295,7 +297,7 @@ class Objective:
 
     def contributions(self, coef: Floats) -> Floats:
         """The centred norm of each term's share of the fitted values."""
-        squares = (coef * self.design.rows.x_spreads) ** 2
+        squares = (coef * self.design.scatter.x_spreads) ** 2
         norms = np.sqrt(np.bincount(self.coding.term_of, squares, self.n_terms))
         for term, factor in self.design._own_factors.items():
             norms[term] = np.linalg.norm(factor @ coef[self.coding.columns[term]])
@@ -304,4 +306,4 @@ class Objective:
     @cached_property
     def _own_factors(self) -> dict[int, Floats]:
         groups = np.flatnonzero(self.coding.widths > 1).tolist()
-        return {t: select_columns(self.rows.centred, self.coding.columns[t]) for t in groups}
+        return {t: select_columns(self.scatter.centred, self.coding.columns[t]) for t in groups}

@@ -167,7 +167,7 @@ class CrossProducts:
 
     @property
     def mean(self) -> Floats:
-        return self._as_named().rows.x_mean
+        return self._as_named().scatter.x_mean
 
     @property
     def xtx(self) -> Floats:
@@ -182,7 +182,7 @@ class CrossProducts:
     def corr(self) -> Floats:
         """The correlations of the columns; NaN for a constant one."""
         objective = self._as_named()
-        columns = objective.X / np.where(objective.is_constant, np.nan, objective.rows.x_spreads)
+        columns = objective.X / np.where(objective.is_constant, np.nan, objective.scatter.x_spreads)
         return columns.T @ columns
 
     def select(self, names: str | Iterable[str]) -> CrossProducts:
@@ -226,8 +226,8 @@ class CrossProducts:
         mine, other = self._labelled_like(other), other._labelled_like(self)
         schema = mine.schema.union(other.schema)
         parts = mine.parts_in(schema)
-        for part, rows in other.parts_in(schema).items():
-            parts[part] = parts[part].merge(rows) if part in parts else rows
+        for part, scatter in other.parts_in(schema).items():
+            parts[part] = parts[part].merge(scatter) if part in parts else scatter
         return type(self)(schema, parts, self.settings, self.findings + other.findings)
 
     def __radd__(self, start: int) -> CrossProducts:
@@ -256,27 +256,27 @@ class CrossProducts:
         return self.schema.width
 
     def objective(
-        self, intercept: bool = True, rows: Scatter | None = None, **style: Any
+        self, intercept: bool = True, scatter: Scatter | None = None, **style: Any
     ) -> Objective:
         """Least squares on the used rows, or on other `rows`. `style` is as for `Coding.of`."""
-        rows = self.used_rows if rows is None else rows
+        scatter = self.used_scatter if scatter is None else scatter
         is_frequency = self.settings.weight_kind == "frequency"
-        return Objective.of(self.coding(intercept, rows, **style), rows, is_frequency)
+        return Objective.of(self.coding(intercept, scatter, **style), scatter, is_frequency)
 
     def require_one_model(self) -> None:
         self.schema.require_one_model()
 
-    def coding(self, intercept: bool, rows: Scatter, **style: Any) -> Coding:
+    def coding(self, intercept: bool, scatter: Scatter, **style: Any) -> Coding:
         self.require_one_model()
         style.setdefault("min_frequency", self.settings.min_frequency)
-        return Coding.of(self.schema, rows, intercept, counts=self.row_counts(rows), **style)
+        return Coding.of(self.schema, scatter, intercept, counts=self.row_counts(scatter), **style)
 
-    def row_counts(self, rows: Scatter) -> Floats:
+    def row_counts(self, scatter: Scatter) -> Floats:
         """The rows in each cell. Frequency weights repeat those of a level."""
         if self.settings.weight_kind != "frequency":
-            return rows.x_counts
+            return scatter.x_counts
         is_level = [t.is_categorical for t in self.terms for _ in t.cells]
-        return np.where(is_level, np.rint(rows.x_mean * rows.weight), rows.x_counts)
+        return np.where(is_level, np.rint(scatter.x_mean * scatter.weight), scatter.x_counts)
 
     def parts_of(self, kind: str) -> list[Part]:
         return sorted(part for part in self.parts if part.kind == kind)
@@ -297,37 +297,37 @@ class CrossProducts:
         with blas_for(self.width):  # so that its bits do not depend on who asks first
             return merge_all(self.parts[part] for part in parts)
 
-    def rows_of(self, parts: Collection[Part]) -> Scatter:
+    def scatter_of(self, parts: Collection[Part]) -> Scatter:
         """The scatter of some parts, with any absorbed effects swept out."""
         return self._swept(self.merged(parts))
 
-    def training_rows(self, test: Part) -> Scatter:
+    def training_scatter(self, test: Part) -> Scatter:
         if self.n_folds <= MANY_FOLDS or self.settings.overlapping_splits:
-            return self.rows_of(self.training_parts(test))
+            return self.scatter_of(self.training_parts(test))
         return self._swept(merge_all(self._merges_around[test]))
 
     @cached_property
-    def used_rows(self) -> Scatter:
-        return self.rows_of(self.parts_of("fold"))
+    def used_scatter(self) -> Scatter:
+        return self.scatter_of(self.parts_of("fold"))
 
     def copies_of_target(self) -> list[str]:
         """The features that are the target itself."""
-        rows = self.used_rows
-        target = rows.y_centred
-        noise = ALIAS_TOLERANCE * math.hypot(spread := math.sqrt(target @ target), rows.y_mean)
-        same_mean = np.abs(rows.mean - rows.y_mean) <= noise
+        scatter = self.used_scatter
+        target = scatter.y_centred
+        noise = ALIAS_TOLERANCE * math.hypot(spread := math.sqrt(target @ target), scatter.y_mean)
+        same_mean = np.abs(scatter.mean - scatter.y_mean) <= noise
         if np.count_nonzero(same_mean) < 2 or not spread:
             return []
         return [
             term.name
             for term, place in zip(self.terms, self.schema.places)
             if not term.is_categorical and same_mean[place[-1]]
-            if np.linalg.norm(rows.centred[:, place[-1]] - target) <= noise
+            if np.linalg.norm(scatter.centred[:, place[-1]] - target) <= noise
         ]
 
     def in_columns(self, schema: Schema, columns: Any) -> CrossProducts:
         """The summary of some columns, which `schema` describes."""
-        parts = {part: rows.select(columns) for part, rows in self.parts.items()}
+        parts = {part: scatter.select(columns) for part, scatter in self.parts.items()}
         return replace(self, schema=schema, parts=parts)
 
     def relabelled(self, labels: Mapping[str, Mapping[Level, Level]]) -> CrossProducts:
@@ -343,20 +343,20 @@ class CrossProducts:
             columns += [place[cell] for cell in cells]
             start += len(place)
         sums = csr_array((np.ones(len(columns)), (np.arange(len(columns)), columns)))
-        parts = {part: rows.times(sums) for part, rows in self.parts.items()}
+        parts = {part: scatter.times(sums) for part, scatter in self.parts.items()}
         return replace(self, schema=self.schema.with_terms(terms[: len(self.terms)]), parts=parts)
 
     def parts_in(self, wider: Schema) -> dict[Part, Scatter]:
         """The parts, with a column of zeros for each cell that is new to them."""
         columns = self.schema.places_in(wider)
-        return {part: rows.spread(columns, wider.width) for part, rows in self.parts.items()}
+        return {part: scatter.spread(columns, wider.width) for part, scatter in self.parts.items()}
 
     def _labelled_like(self, other: CrossProducts) -> CrossProducts:
         new = {a.name: a.relabelling_for(b) for a, b in zip(self.terms, other.terms)}
         return self.relabelled({name: labels for name, labels in new.items() if labels})
 
-    def _swept(self, rows: Scatter) -> Scatter:
-        return within(rows) if self.schema.absorb else rows
+    def _swept(self, scatter: Scatter) -> Scatter:
+        return within(scatter) if self.schema.absorb else scatter
 
     @cached_property
     def _merges_around(self) -> dict[Part, Sequence[Scatter]]:
@@ -379,7 +379,7 @@ class CrossProducts:
     def _count(self, kind: str) -> int:
         repeats = self.settings.weight_kind == "frequency"
         parts = (self.parts[part] for part in self.parts_of(kind))
-        return round(sum(rows.weight if repeats else rows.n_rows for rows in parts))
+        return round(sum(scatter.weight if repeats else scatter.n_rows for scatter in parts))
 
     def _arranged_like(self, model: CrossProducts) -> CrossProducts:
         """With the other's order of features, and of the parts of each interaction."""

@@ -54,10 +54,10 @@ def predict_rows(
     empty = finish(_squeezed(np.empty((0, len(predictor.targets)))))
     if isinstance(rows, ReaderSource):
         columns = columns or list(rows.kinds)[:1]  # the rows must still be counted
-        read = partial(_on_piece, function, empty)
-        pieces = rows.pieces(columns, predictor.labels)
+        read = partial(_on_partition, function, empty)
+        partitions = rows.partitions(columns, predictor.labels)
         return dd.from_map(
-            read, list(map(_Opaque, pieces)), meta=_as_pandas(empty), enforce_metadata=False
+            read, list(map(_Opaque, partitions)), meta=_as_pandas(empty), enforce_metadata=False
         )
     if is_frame(rows):
         meta = _as_pandas(empty, dask_meta(rows).index)
@@ -83,7 +83,7 @@ def _squeezed(means: np.ndarray) -> np.ndarray:
 
 
 class _Opaque:
-    """A piece of a source, which Dask need not look into for a name."""
+    """A partition of a source, which Dask need not look into for a name."""
 
     def __init__(self, read: Any) -> None:
         self.read, self._token = read, uuid.uuid4().hex
@@ -92,8 +92,8 @@ class _Opaque:
         return self._token
 
 
-def _on_piece(function: OnTable, empty: np.ndarray, piece: _Opaque) -> Any:
-    return _as_pandas(np.concatenate([empty, *map(function, piece.read())]))
+def _on_partition(function: OnTable, empty: np.ndarray, partition: _Opaque) -> Any:
+    return _as_pandas(np.concatenate([empty, *map(function, partition.read())]))
 
 
 def _on_frame(partition: pd.DataFrame, of: OnTable, columns: Sequence[str]) -> Any:

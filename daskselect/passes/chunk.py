@@ -39,9 +39,9 @@ class Chunk:
     def n_rows(self) -> int:
         return self.table.n_rows
 
-    def rows(self, which: slice | Ints) -> Chunk:
+    def take(self, which: slice | Ints) -> Chunk:
         weights = None if self.weights is None else self.weights[which]
-        return replace(self, table=self.table.rows(which), weights=weights)
+        return replace(self, table=self.table.take(which), weights=weights)
 
     def in_part(self, part: Part) -> Chunk:
         other = replace(self, part=part)

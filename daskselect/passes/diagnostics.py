@@ -50,11 +50,14 @@ class BinErrors(Reduction[Floats, Errors]):
 
     @classmethod
     def of(cls, predictor: Predictor, fitted: CrossProducts, has_holdout: bool) -> BinErrors:
-        rows, is_holdout = fitted.used_rows, has_holdout and fitted.n_holdout >= ENOUGH_HELD_OUT
+        scatter, is_holdout = (
+            fitted.used_scatter,
+            has_holdout and fitted.n_holdout >= ENOUGH_HELD_OUT,
+        )
         if predictor.outcome.family:
             return cls(predictor, predictor.outcome.typical, 1.0, is_holdout)
-        spread = np.hypot(rows.y_spread, rows.y_swept)
-        return cls(predictor, rows.y_mean, spread / np.sqrt(rows.weight), is_holdout)
+        spread = np.hypot(scatter.y_spread, scatter.y_swept)
+        return cls(predictor, scatter.y_mean, spread / np.sqrt(scatter.weight), is_holdout)
 
     @property
     def inputs(self) -> Collection[str]:

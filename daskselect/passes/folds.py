@@ -91,15 +91,15 @@ class Splitter:
             numbers[~is_used] = unused
         order = np.argsort(numbers, kind="stable")
         edges = numbers.searchsorted(np.arange(unused + 1, dtype=numbers.dtype), sorter=order)
-        dealt = table.rows(order[: edges[-1]])
+        dealt = table.take(order[: edges[-1]])
         for part, (start, stop) in zip(self._parts, pairwise(edges.tolist())):
             if stop > start:
-                yield part, dealt.rows(slice(start, stop))
+                yield part, dealt.take(slice(start, stop))
         if self.patterns is not None:
             rows = order[: edges[1]]
             for fold in range(self.n_folds):
                 for side, kind in enumerate(("train", "test")):
-                    yield Part(kind, fold), table.rows(rows[self.patterns[given[rows], fold, side]])
+                    yield Part(kind, fold), table.take(rows[self.patterns[given[rows], fold, side]])
 
     def _draw(self, table: Table, position: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, Any]:
         """Each row's fold, whether it is held out instead, and for groups its block there."""

@@ -15,7 +15,7 @@ from ..linalg.kernel import require_finite
 from ..linalg.lapack import Floats
 from ..linalg.scatter import Scatter, merge_all
 from ..messages import Message, Option, or_exclude, refusal, shown
-from ..model.deviance import Reading
+from ..model.deviance import Measurement
 from ..model.families import Family
 from ..model.models import Models
 from ..model.newton import CACHE_BYTES
@@ -48,7 +48,7 @@ class _Totals(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Survey(Summarize):
+class _FirstPass(Summarize):
     """The least-squares summary, which gives the levels and the columns' scales; and a sample."""
 
     family: Family
@@ -101,7 +101,9 @@ class GlmRows:
     is_held: bool  # whether `chunks` are all the rows, or else a sample
     parts: Sequence[Part]  # in order, so that their sums have the same bits in every process
     totals: Sequence[_Totals]  # none for a target of two labels
-    readings: dict[frozenset[int], Any] = field(default_factory=dict)  # by fold; shared by copies
+    measurements: dict[frozenset[int], Any] = field(
+        default_factory=dict
+    )  # by fold; shared by copies
 
     @classmethod
     def read(cls, dataset: Dataset, family: Family) -> GlmRows:
@@ -111,7 +113,7 @@ class GlmRows:
         schema = passes.plan.schema
         _require_suitable(dataset, schema, family)
         are_counts = dataset.settings.weight_kind == "frequency"
-        survey = partial(_Survey, family=family, weights_are_counts=are_counts)
+        survey = partial(_FirstPass, family=family, weights_are_counts=are_counts)
         products, sums = summarize(passes, dataset.settings, survey)
         schema, parts, (target,) = products.schema, products.parts, products.schema.targets
         _warn_of_many_levels(products)
@@ -133,14 +135,12 @@ class GlmRows:
             )
         elif family.is_binomial:
             outcome = replace(outcome, classes=(0, 1))
-        mean = products.used_rows.y_mean
+        mean = products.used_scatter.y_mean
         mean = np.clip(mean, 1e-12, 1 - 1e-12) if family.is_binomial else mean or 1e-12
         outcome = replace(outcome, typical=float(family.link.apply(mean)))
         sample, used = sums["sample"], sorted(products.parts_of("fold"))
         totals = sums.get("totals", [])
-        n_rows = sum(
-            rows.n_rows for part, rows in parts.items() if part.kind in ("fold", "holdout")
-        )
+        n_rows = sum(parts[part].n_rows for part in (*used, *products.parts_of("holdout")))
         if n_rows > sampling.SAMPLE_ROWS:
             return cls(products, outcome, passes, sample.chunks(), False, used, totals)
         is_whole = sample.size == sample.n_rows <= sampling.SAMPLE_ROWS
@@ -207,50 +207,55 @@ class GlmRows:
             are_kept_apart=are_kept_apart,
         )
 
-    def newton(self, point: Models, terms: frozenset[int]) -> Reading:
+    def newton(self, point: Models, terms: frozenset[int]) -> Measurement:
         """For a training set, the other folds are measured too, so that the next can borrow."""
         if self._is_null(point):
             return self._at_null(point)
         folds = frozenset(self.products.parts_of("fold"))
-        if self.is_held or not {*self.parts} < folds or not self._has_room_for_reading:
-            return self._reading(self.step(point))
-        self.readings[terms] = point, *self.reduce(self.of(folds).step(point, are_kept_apart=True))
-        return self._own_share(*self.readings[terms])
+        if self.is_held or not {*self.parts} < folds or not self._has_room_for_measurement:
+            return self._measurement(self.step(point))
+        self.measurements[terms] = (
+            point,
+            *self.reduce(self.of(folds).step(point, are_kept_apart=True)),
+        )
+        return self._own_share(*self.measurements[terms])
 
-    def observed(self, point: Models) -> Reading:
-        return self._reading(replace(self.step(point), is_observed=True))
+    def observed(self, point: Models) -> Measurement:
+        return self._measurement(replace(self.step(point), is_observed=True))
 
-    def _reading(self, step: NewtonStep) -> Reading:
+    def _measurement(self, step: NewtonStep) -> Measurement:
         parts, deviances = self.reduce(step)
-        return Reading(step.point, parts[Part()], sum(each for _, each in deviances))
+        return Measurement(step.point, parts[Part()], sum(each for _, each in deviances))
 
-    def borrow(self, terms: frozenset[int]) -> Reading | None:
-        is_known = terms in self.readings and all(part.kind == "fold" for part in self.parts)
-        return self._own_share(*self.readings[terms]) if is_known else None
+    def borrow(self, terms: frozenset[int]) -> Measurement | None:
+        is_known = terms in self.measurements and all(part.kind == "fold" for part in self.parts)
+        return self._own_share(*self.measurements[terms]) if is_known else None
 
     def _is_null(self, point: Models) -> bool:
         if self.is_held or self.outcome.offset or self.outcome.exposure or point.coef.any():
             return False
         return self.null_model is not None and self.null_model[0] == point.intercepts[0]
 
-    def _at_null(self, point: Models) -> Reading:
+    def _at_null(self, point: Models) -> Measurement:
         """Where all rows have one mean, a Newton step is least squares in other units."""
         assert self.null_model is not None
         intercept, deviance = self.null_model
-        rows, mean = self.products.rows_of(self.parts), self.family.link.mean(intercept)
+        scatter, mean = self.products.scatter_of(self.parts), self.family.link.mean(intercept)
         (weight,), _ = self.family.working(np.zeros(1), point.intercepts, self.outcome.typical)
         unit = 1 / self.family.link.slope(intercept, mean)
-        residuals = rows.with_target(unit, np.zeros_like(rows.x_mean), -mean * unit)
-        return Reading(point, residuals.reweighted(weight), deviance)
+        residuals = scatter.with_target(unit, np.zeros_like(scatter.x_mean), -mean * unit)
+        return Measurement(point, residuals.reweighted(weight), deviance)
 
     @property
-    def _has_room_for_reading(self) -> bool:
+    def _has_room_for_measurement(self) -> bool:
         each = 8 * len(self.products.parts) * self.products.schema.width**2
-        return (len(self.readings) + 1) * each <= CACHE_BYTES
+        return (len(self.measurements) + 1) * each <= CACHE_BYTES
 
-    def _own_share(self, point: Models, parts: dict[Part, Scatter], deviances: Any) -> Reading:
-        rows = merge_all(rows for part, rows in parts.items() if part in self.parts)
-        return Reading(point, rows, sum(each for part, each in deviances if part in self.parts))
+    def _own_share(self, point: Models, parts: dict[Part, Scatter], deviances: Any) -> Measurement:
+        scatter = merge_all(scatter for part, scatter in parts.items() if part in self.parts)
+        return Measurement(
+            point, scatter, sum(each for part, each in deviances if part in self.parts)
+        )
 
     def deviances(self, models: Models) -> Floats:
         return self.reduce(Deviances(models.in_columns(), self.outcome, self.parts))

@@ -155,7 +155,7 @@ def with_date_formats(predictor: Predictor, rows: Any, given: str | None) -> Pre
         if is_in_memory(rows):
             tables: Iterable[Table] = [to_table(rows, [name])]
         elif rows.is_text or rows.kinds[name] is not Kind.TIME:
-            tables = (table for piece in rows.pieces([name], ()) for table in piece())
+            tables = (table for partition in rows.partitions([name], ()) for table in partition())
         else:
             continue
         tables = map(partial(without_codes, names=[name], trained=predictor.conventions), tables)

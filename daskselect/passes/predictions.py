@@ -51,7 +51,7 @@ def predict_table(predictor: Predictor, unseen: str, table: Table) -> tuple[Floa
     table = with_dates(without_codes(table, predictor.columns, predictor.conventions), formats)
     means, total = np.empty((table.n_rows, len(predictor.targets))), Irregular()
     for group, places in rows_by_group(table, predictor.by):
-        own, found = table.rows(places), []
+        own, found = table.take(places), []
         for column, target in enumerate(predictor.targets):
             if member := predictor.member(target, group):
                 means[places, column], irregular = _means(member, own)
@@ -67,11 +67,11 @@ def predict_table(predictor: Predictor, unseen: str, table: Table) -> tuple[Floa
 def _means(predictor: Predictor, table: Table) -> tuple[Floats, Irregular]:
     holes = frozenset(predictor.inputs if predictor.fills_holes else ())
     step = max(1, MAX_TASK_BYTES // (8 * (1 + len(predictor.models.coef))))
-    chunks = (Chunk(table.rows(slice(*cut)), holes=holes) for cut in cuts(table.n_rows, step))
+    chunks = (Chunk(table.take(slice(*cut)), holes=holes) for cut in cuts(table.n_rows, step))
     with np.errstate(invalid="ignore"):
         etas, counts = zip(*(linear_predictor(predictor, chunk) for chunk in chunks))
     blanks = np.flatnonzero(np.isnan(eta := np.concatenate(etas)))
-    unusable = _unusable(predictor, Chunk(table.rows(blanks), holes=holes)) if len(blanks) else {}
+    unusable = _unusable(predictor, Chunk(table.take(blanks), holes=holes)) if len(blanks) else {}
     return predictor.outcome.mean(eta), Irregular(sum(counts, Counter()), +Counter(unusable))
 
 
@@ -119,7 +119,7 @@ def linear_predictor(predictor: Predictor, chunk: Chunk) -> tuple[Floats, Counte
 
 
 @dataclass(frozen=True, eq=False)
-class Score(Reduction[tuple, tuple[float, Counter[str]]]):
+class GoodnessOfFit(Reduction[tuple, tuple[float, Counter[str]]]):
     """R², or accuracy for a yes/no target, or the share of a family's deviance explained."""
 
     predictor: Predictor
@@ -153,14 +153,17 @@ class Score(Reduction[tuple, tuple[float, Counter[str]]]):
         return factorize(errors), sums, new
 
     def finalize(self, total: tuple) -> tuple[float, Counter[str]]:
-        (rows, sums, new), outcome = total, self.predictor.outcome
-        rows = rows.rounded()
+        (errors, sums, new), outcome = total, self.predictor.outcome
+        errors = errors.rounded()
         if outcome.classes:
-            return float(sums[0] / rows.weight), new
-        error, null = np.sum(rows.centred**2, axis=0)
-        error += rows.weight * rows.mean[0] ** 2
+            return float(sums[0] / errors.weight), new
+        error, null = np.sum(errors.centred**2, axis=0)
+        error += errors.weight * errors.mean[0] ** 2
         if outcome.family:
             # The deviance about any point is that about the mean, plus the mean's about that point.
-            about = outcome.family.deviances(rows.mean[1:], np.array([outcome.typical]))[0]
-            error, null = sums[0], sums[1] - rows.weight * about if self.null is None else self.null
+            about = outcome.family.deviances(errors.mean[1:], np.array([outcome.typical]))[0]
+            error, null = (
+                sums[0],
+                sums[1] - errors.weight * about if self.null is None else self.null,
+            )
         return float(1 - error / null) if null > 0 else float(not error), new

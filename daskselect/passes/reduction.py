@@ -124,7 +124,7 @@ class Job:
                 if len(cuts) > 1:
                     places = [(number, position, each) for each in range(len(cuts))]
                     total = self.combine(
-                        total, *thread_map(self.reduce_table, map(table.rows, cuts), places)
+                        total, *thread_map(self.reduce_table, map(table.take, cuts), places)
                     )
                 elif table.n_rows:
                     total = self.combine(total, self.reduce_table(table, (number, position)))

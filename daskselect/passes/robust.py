@@ -50,7 +50,7 @@ class _Nesting:
 
 
 @dataclass(frozen=True, eq=False)
-class Scores(Reduction[dict[Any, Any], dict[Any, Any]]):
+class SandwichScores(Reduction[dict[Any, Any], dict[Any, Any]]):
     """The Gram matrix of the rows' scores, or their sums by cluster.
 
     `recipe` maps a one, and the model columns and the target less `centre`, to some columns and

@@ -73,7 +73,7 @@ class Sample:
             layout = (each.chunk.part, each.chunk.text, *map(_layout, each.chunk.table.groups))
             alike.setdefault(layout, []).append(each)
         joined = map(_joined, alike.values())
-        return [c.rows(slice(*cut)) for c in joined for cut in cuts(c.n_rows, SAMPLE_ROWS // 4)]
+        return [c.take(slice(*cut)) for c in joined for cut in cuts(c.n_rows, SAMPLE_ROWS // 4)]
 
     def _thinned(self, size: int) -> Sample:
         names, strata = np.unique(
@@ -87,7 +87,7 @@ class Sample:
         for each in self.drawn:
             own = slice(start, start := start + each.chunk.n_rows)
             if len(rows := np.flatnonzero(is_kept[own])):
-                chunk = each.chunk if len(rows) == each.chunk.n_rows else each.chunk.rows(rows)
+                chunk = each.chunk if len(rows) == each.chunk.n_rows else each.chunk.take(rows)
                 chunk = replace(chunk, table=chunk.table.detached())
                 drawn.append(
                     _Drawn(chunk, each.strata[rows], (stands_for[own] / chances[own])[rows])
@@ -98,22 +98,22 @@ class Sample:
 def largest_row_shares(sample: Sequence[Chunk], products: CrossProducts) -> Floats:
     """For each term, about the most that one of all the rows holds of a column's variance. It is 1
     unless the sample shows the term well: a number with light tails, or levels that are common."""
-    schema, rows = products.schema, products.used_rows
+    schema, scatter = products.schema, products.used_scatter
     weights = np.concatenate(
         [np.ones(c.n_rows) if c.weights is None else c.weights for c in sample]
     )
     shares = np.ones(len(schema.terms))
     is_sparse = any(isinstance(group, SparseColumns) for group in sample[0].table.groups)
     for number, (term, place) in enumerate(zip(schema.terms, schema.places)):
-        if term.is_categorical and rows.counts[place].min() > COMMON * rows.n_rows:
-            shares[number] = 1 / rows.counts[place].min()
+        if term.is_categorical and scatter.counts[place].min() > COMMON * scatter.n_rows:
+            shares[number] = 1 / scatter.counts[place].min()
         elif isinstance(term, Number) and len(place) == 1 and not is_sparse:
             values = np.concatenate([term.split(chunk)[0] for chunk in sample])
-            squares = (values - rows.mean[place]) ** 2
-            variance = np.sum(rows.centred[:, place] ** 2) / rows.weight
+            squares = (values - scatter.mean[place]) ** 2
+            variance = np.sum(scatter.centred[:, place] ** 2) / scatter.weight
             is_alike = abs(np.average(squares, weights=weights) - variance) < variance / 10
             if is_alike and squares.max() < COMMON * squares.sum():
-                shares[number] = min(squares.max() / variance / rows.n_rows, 1.0)
+                shares[number] = min(squares.max() / variance / scatter.n_rows, 1.0)
     return shares
 
 

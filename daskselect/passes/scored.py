@@ -49,16 +49,20 @@ def scored_tables(
     columns, schema = predictor.columns, source.reader.schema
     labels = {*predictor.labels, *(c for c in carried if c not in columns)}  # no id is rounded
     digits = {c for c in carried if c in labels and schema.field(c).type == pa.float64()}
-    pieces = source.pieces(list(dict.fromkeys([*columns, *carried])) or schema.names[:1], labels)
+    partitions = source.partitions(
+        list(dict.fromkeys([*columns, *carried])) or schema.names[:1], labels
+    )
     score = partial(_score, partial(predict_table, predictor, unseen), carried, digits, names)
-    work = partial(_on_piece, score, pieces)
-    return stream(work, len(pieces), source.is_local, progress, "Predicting")
+    work = partial(_on_partition, score, partitions)
+    return stream(work, len(partitions), source.is_local, progress, "Predicting")
 
 
-def _on_piece(
-    score: Callable[[Table], Scored], pieces: Sequence[Callable[[], Iterator[Table]]], number: int
+def _on_partition(
+    score: Callable[[Table], Scored],
+    partitions: Sequence[Callable[[], Iterator[Table]]],
+    number: int,
 ) -> Iterator[Scored]:
-    return map(score, pieces[number]())
+    return map(score, partitions[number]())
 
 
 def _score(

@@ -21,8 +21,8 @@ from .chunk import Chunk
 from .passes import Passes
 from .reduction import Reduction, Subtotal
 from .running.schedule import run
-from .running.sealed import Sealed
 from .running.tasks import Tasks, new_keys
+from .running.version_check import VersionChecked
 from .sample import Gather
 
 PREDICTIONS_AT_ONCE = 2**22
@@ -96,14 +96,18 @@ def with_gathered(
     tasks = passes.merged(*passes.tasks(Gather(columns)))
     graph, (source,) = tasks.graph, tasks.keys
     if tasks.is_local and move:
-        graph = {source: DataNode(source, Sealed(partial(_itself, run(tasks)[0])))}
+        graph = {source: DataNode(source, VersionChecked(partial(_itself, run(tasks)[0])))}
     keys, (last,) = new_keys("fit", len(jobs)), new_keys("choose", 1)
     on_rows = partial(_on_rows, passes.checksums)
     graph |= {
-        k: Task(k, Sealed(partial(on_rows, job)), TaskRef(source)) for k, job in zip(keys, jobs)
+        k: Task(k, VersionChecked(partial(on_rows, job)), TaskRef(source))
+        for k, job in zip(keys, jobs)
     }
     graph[last] = Task(
-        last, Sealed(partial(_finish, on_rows, finish)), TaskRef(source), *map(TaskRef, keys)
+        last,
+        VersionChecked(partial(_finish, on_rows, finish)),
+        TaskRef(source),
+        *map(TaskRef, keys),
     )
     whole = replace(Tasks(graph, [last]), is_local=tasks.is_local and not move)
     return run(whole, partitions=keys or [last], progress=passes.progress)[0]

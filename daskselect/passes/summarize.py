@@ -43,27 +43,27 @@ class Summarized:
 
     schema: Schema
     absorbed: tuple[int, ...]
-    rows: Any  # a `Scatter`, or with `by` a `Stack`
+    scatter: Any  # a `Scatter`, or with `by` a `Stack`
 
     def __add__(self, other: Summarized) -> Summarized:
         schema = self.schema.union(other.schema)
         return Summarized(schema, self.absorbed, self._in(schema).merge(other._in(schema)))
 
     def __sizeof__(self) -> int:
-        return self.rows.__sizeof__()
+        return self.scatter.__sizeof__()
 
     def expanded(self, wider: Schema) -> Scatter:
         """With a column for each cell of a schema that has at least these."""
         if not self.absorbed:
-            return self.rows.spread(self.schema.places_in(wider), wider.width)
+            return self.scatter.spread(self.schema.places_in(wider), wider.width)
         places = []
-        for number, means in zip(self.absorbed, self.rows.means):
+        for number, means in zip(self.absorbed, self.scatter.means):
             keys = _keys_of(wider.terms[wider.names.index(name := self.schema.names[number])])
             order = np.argsort(keys)
             places.append(
                 wider.places[wider.names.index(name)][order[keys[order].searchsorted(means.keys)]]
             )
-        return expand(self.rows, places, self._others(self.schema).places_in(wider), wider.width)
+        return expand(self.scatter, places, self._others(self.schema).places_in(wider), wider.width)
 
     def _others(self, schema: Schema) -> Schema:
         others = (term for number, term in enumerate(schema.terms) if number not in self.absorbed)
@@ -71,9 +71,9 @@ class Summarized:
 
     def _in(self, schema: Schema) -> Scatter:
         if schema is self.schema:
-            return self.rows
+            return self.scatter
         wider = self._others(schema)
-        return self.rows.spread(self._others(self.schema).places_in(wider), wider.width)
+        return self.scatter.spread(self._others(self.schema).places_in(wider), wider.width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ class Summarize(Reduction[dict[Any, Any], Any]):
             ABSORBED_VALUES, 4 * width**2 * (not absorbed)
         ):
             halves = slice(0, chunk.n_rows // 2), slice(chunk.n_rows // 2, chunk.n_rows)
-            return reduce(self.combine, (self.chunk(chunk.rows(half)) or {} for half in halves))
+            return reduce(self.combine, (self.chunk(chunk.take(half)) or {} for half in halves))
         targets, target_pieces, weights, sums = self.outcome(chunk, terms, pieces)
 
         categoricals = [level_keys(chunk.table.column(name)) for name in self.schema.absorb]
@@ -110,16 +110,16 @@ class Summarize(Reduction[dict[Any, Any], Any]):
             own for number, own in enumerate(pieces) if number not in absorbed
         ] + target_pieces
         if categoricals:
-            rows = absorb(chunk.block(others, weights), categoricals)
+            scatter = absorb(chunk.block(others, weights), categoricals)
         else:
             # A category's indicators sum to 1, so its last one follows from the others at no cost.
             is_whole = [term.is_categorical for term in (*terms, *targets)]
             fewer = [[_but_last(own)] if whole else own for own, whole in zip(others, is_whole)]
-            rows = factorize(chunk.block(fewer, weights))
-            rows = _with_last_levels(rows, [*terms, *targets]) if any(is_whole) else rows
-        rows = replace(rows, counts=_counts(others, chunk.n_rows))
+            scatter = factorize(chunk.block(fewer, weights))
+            scatter = _with_last_levels(scatter, [*terms, *targets]) if any(is_whole) else scatter
+        scatter = replace(scatter, counts=_counts(others, chunk.n_rows))
         schema = replace(self.schema, terms=terms, targets=targets)
-        return {(chunk.part, absorbed): Summarized(schema, absorbed, rows), **sums}
+        return {(chunk.part, absorbed): Summarized(schema, absorbed, scatter), **sums}
 
     def outcome(
         self, chunk: Chunk, terms: Sequence[Term], pieces: list[list[Piece]]
@@ -148,9 +148,9 @@ class Summarize(Reduction[dict[Any, Any], Any]):
 
     def parts_in(self, schema: Schema, total: dict[Any, Any]) -> dict[Part, Scatter]:
         with one_blas_thread():
-            each = ({part: rows.expanded(schema)} for (part, _), rows in total.items())
+            each = ({part: scatter.expanded(schema)} for (part, _), scatter in total.items())
             parts = reduce(add_up, each)
-        return {part: rows.rounded() for part, rows in parts.items()}
+        return {part: scatter.rounded() for part, scatter in parts.items()}
 
     def _schema_of(self, results: Collection[Any]) -> Schema:
         """Levels that arrive apart can outgrow the limits together."""
@@ -266,12 +266,12 @@ def _counts(pieces: Sequence[Sequence[Piece]], n_rows: int) -> Floats:
     return np.array(counts, float)
 
 
-def _with_last_levels(rows: Scatter, terms: Sequence[Term]) -> Scatter:
+def _with_last_levels(scatter: Scatter, terms: Sequence[Term]) -> Scatter:
     ends = np.cumsum([len(term.cells) for term in terms])
     spans = [(end - len(t.cells), end - 1) for t, end in zip(terms, ends) if t.is_categorical]
-    rows = rows.spread(np.delete(np.arange(ends[-1]), [last for _, last in spans]), ends[-1])
+    scatter = scatter.spread(np.delete(np.arange(ends[-1]), [last for _, last in spans]), ends[-1])
     for first, last in spans:  # `spread` made new arrays, so writing to them is safe
-        for values in (rows.shift, rows.means[0].offsets, rows.centred):
+        for values in (scatter.shift, scatter.means[0].offsets, scatter.centred):
             values[..., last] = -values[..., first:last].sum(axis=-1)
-        rows.shift[last] += 1
-    return rows
+        scatter.shift[last] += 1
+    return scatter

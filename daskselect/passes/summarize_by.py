@@ -40,13 +40,13 @@ class SummarizeBy(Summarize):
         ends, stacks = np.cumsum(sizes), []
         if is_small.any() and chunk.n_rows * schema.width > ABSORBED_VALUES:
             halves = np.array_split(members, 2)  # by group, so that they have little to merge
-            return self.combine(*(self.chunk(chunk.rows(half)) or {} for half in halves))
+            return self.combine(*(self.chunk(chunk.take(half)) or {} for half in halves))
 
         for group in np.flatnonzero(~is_small):
             own = members[ends[group] - sizes[group] : ends[group]]
-            found = self._ungrouped.chunk(chunk.rows(own) if len(sizes) > 1 else chunk) or {}
-            (rows,) = self.parts_in(schema, found).values()
-            stacks.append(Stack.single(labels[group], rows))
+            found = self._ungrouped.chunk(chunk.take(own) if len(sizes) > 1 else chunk) or {}
+            (scatter,) = self.parts_in(schema, found).values()
+            stacks.append(Stack.single(labels[group], scatter))
         if is_small.any():
             block, counts = chunk.block(pieces), _counts(pieces, codes, sizes)[is_small]
             matrix = block.matrix()
@@ -64,8 +64,8 @@ class SummarizeBy(Summarize):
     def _schema_of(self, results: Collection[Any]) -> Schema:
         """Groups that arrive apart can outgrow the memory together."""
         schema = super()._schema_of(results)
-        labels = set().union(*(each.rows.labels for each in results))
-        n_held = sum(len(each.rows) for each in results) // 2  # a holdout may be in many blocks
+        labels = set().union(*(each.scatter.labels for each in results))
+        n_held = sum(len(each.scatter) for each in results) // 2  # a holdout may be in many blocks
         self._require_room(len(labels), schema.width, n_held)
         return schema
 

@@ -81,13 +81,13 @@ class Effects:
 
     def _of_any_term(self, number: int) -> tuple[str, str]:
         """The standard deviation of its part of the linear predictor, which has no direction."""
-        coding, rows = self.results.fit.coding, self.products.used_rows
+        coding, scatter = self.results.fit.coding, self.products.used_scatter
         own = [number, *(n for n, parents in coding.parents.items() if tuple(parents) == (number,))]
         coef = np.where(np.isin(coding.term_of, own) & ~np.isnan(self._coef), self._coef, 0)
         if np.isinf(coef).any():
             return "", NO_ESTIMATE
-        part = rows.x_centred @ coding.cell_map(self.products.terms).coef(coef)
-        size = self._size(float(np.linalg.norm(part) / np.sqrt(rows.weight)))
+        part = scatter.x_centred @ coding.cell_map(self.products.terms).coef(coef)
+        size = self._size(float(np.linalg.norm(part) / np.sqrt(scatter.weight)))
         return "one standard deviation of its effect", f"↕ {size.lstrip('+')}"
 
     def _of_category(self, number: int) -> tuple[str, str, str]:
@@ -150,12 +150,12 @@ class Effects:
 
     def _observed(self, number: int) -> tuple[float, float, float]:
         """A number's mean and standard deviation where it is present, and its count of holes."""
-        rows, (*holes, column) = self.products.used_rows, self.products.schema.places[number]
-        share = 1 - rows.mean[holes].sum()
-        mean = rows.mean[column] / share
-        variance = np.sum(rows.centred[:, column] ** 2) / rows.weight / share
-        variance -= (1 - share) * mean**2 * (not rows.n_absorbed)  # the zeros in holes add this
-        return mean, np.sqrt(max(variance, 0)), rows.counts[holes].sum()
+        scatter, (*holes, column) = self.products.used_scatter, self.products.schema.places[number]
+        share = 1 - scatter.mean[holes].sum()
+        mean = scatter.mean[column] / share
+        variance = np.sum(scatter.centred[:, column] ** 2) / scatter.weight / share
+        variance -= (1 - share) * mean**2 * (not scatter.n_absorbed)  # the zeros in holes add this
+        return mean, np.sqrt(max(variance, 0)), scatter.counts[holes].sum()
 
     def _children(self, term: Term) -> list[tuple[Term, Floats]]:
         """Its splines and interactions in the model, each with its coefficients."""
@@ -181,7 +181,9 @@ class Effects:
         coding, products = self.results.fit.coding, self.products
         (contrast,), cells = coding.contrasts[number], coding.terms[number].cells
         means = np.zeros(len(contrast.labels))
-        for (level,), mean in zip(cells, products.used_rows.mean[products.schema.places[number]]):
+        for (level,), mean in zip(
+            cells, products.used_scatter.mean[products.schema.places[number]]
+        ):
             for column, value in contrast.rows.get(level, {}).items():
                 means[column] += mean * value
         return means

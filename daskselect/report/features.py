@@ -103,9 +103,9 @@ def feature_stats(
 
 def is_single_row(objective: Objective) -> np.ndarray:
     """Whether each model column sets one row apart, which it then fits whatever its value."""
-    rows = objective.design.rows
-    is_repeated = objective.design.weights_are_counts & (rows.x_mean * rows.weight > 1.5)
-    return (rows.x_counts == 1) & ~is_repeated
+    scatter = objective.design.scatter
+    is_repeated = objective.design.weights_are_counts & (scatter.x_mean * scatter.weight > 1.5)
+    return (scatter.x_counts == 1) & ~is_repeated
 
 
 def unique_share(objective: Objective, model: Sequence[int], terms: Collection[int]) -> float:
@@ -117,7 +117,7 @@ def unique_share(objective: Objective, model: Sequence[int], terms: Collection[i
 
 
 def _scope(design: Objective, term: int) -> str:
-    if design.rows.n_absorbed:
+    if design.scatter.n_absorbed:
         return "of an absorbed level"
     own = design.coding.terms[term]
     is_pooled = own.is_categorical and len(own.cells) > 1

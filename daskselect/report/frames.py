@@ -94,7 +94,9 @@ def _in_full_model(objective: Objective) -> dict[str, Floats]:
     model.confirm()
     moves = model.moves(np.ones(n_terms, bool))
     figures["r2_drop"] = moves.change / objective.null_loss
-    for move in np.flatnonzero(model.objective.doubt(moves.terms, moves.change) > 1).tolist():
+    for move in np.flatnonzero(
+        model.objective.error_factors(moves.terms, moves.change) > 1
+    ).tolist():
         figures["r2_drop"][move] = (moves.refitted_loss(move) - model.loss) / objective.null_loss
     unweighted = model if objective.is_least_squares else Shrinking(design, model.terms)
     figures["vif"] = unweighted.inflation()
@@ -123,6 +125,6 @@ def standardized(objective: Objective, coef: Floats) -> Floats:
     of the linear predictor. It is signed for a term of one column."""
     signs = np.sign(np.bincount(objective.coding.term_of, coef, objective.n_terms))
     signs[objective.coding.widths > 1] = 1.0
-    rows = objective.design.rows
-    unit = rows.y_spread if objective.is_least_squares else np.sqrt(rows.weight)
+    scatter = objective.design.scatter
+    unit = scatter.y_spread if objective.is_least_squares else np.sqrt(scatter.weight)
     return signs * objective.contributions(coef) / unit

@@ -87,7 +87,7 @@ def _about_dropped(products: CrossProducts) -> str:
     note = f"Dropped {rows} for missing values in {describe_counts(counts)}."
     if is_indicated or not findings.dropped_weight or len(schema.targets) > 1:
         return note
-    dropped, rest = findings.dropped_total / findings.dropped_weight, products.used_rows.y_mean
+    dropped, rest = findings.dropped_total / findings.dropped_weight, products.used_scatter.y_mean
     note += f" The mean of {schema.targets[0].column_name((VALUE,))} is {amount(dropped)} in those "
     note += f"rows and {amount(rest)} in the rest. To keep them, use "
     return Message(note, Option("missing", "indicator"), ".")
@@ -95,7 +95,7 @@ def _about_dropped(products: CrossProducts) -> str:
 
 def level_rows(products: CrossProducts, coding: Coding) -> dict[str, Floats]:
     """For each category of a coding, the rows of each level, in the order of its labels."""
-    counts, found = products.row_counts(products.used_rows), {}
+    counts, found = products.row_counts(products.used_scatter), {}
     places = dict(zip(products.feature_names, products.schema.places))
     for term, (contrast, *_) in zip(coding.terms, coding.contrasts):
         if term.is_categorical:
@@ -123,9 +123,9 @@ def about_model(products: CrossProducts, results: Any) -> list[str]:
         thin = [f"{name} ({count:.0f})" for name, count in levels.items()]
         few = f"Levels of under {THIN_LEVEL} rows, with uncertain effects: {listed(thin, 4)}. "
         notes.append(Message(few, "Pool them with ", Option("min_frequency", THIN_LEVEL), "."))
-    rows, family = products.used_rows, results.family
+    scatter, family = products.used_scatter, results.family
     if family is None:
-        mean, variance = rows.y_mean, rows.y_spread**2 / rows.weight
+        mean, variance = scatter.y_mean, scatter.y_spread**2 / scatter.weight
         if variance and np.isclose(variance, mean * (1 - mean), 1e-9, 0):  # as only for 0 and 1
             notes.append(YES_OR_NO)
     elif family.name == "poisson" and results.cov_type == "nonrobust" and results.df_resid >= 1:

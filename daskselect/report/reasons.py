@@ -52,7 +52,7 @@ def _why_out(feature: FeatureStats) -> str:
 
 
 @dataclass(frozen=True)
-class Method:
+class Explanation:
     """A search's account of itself. By default it tells only what the path records."""
 
     description: str = "The features were chosen by a search that gives no account of its own."
@@ -96,8 +96,8 @@ class Greedy:
     n_chosen: int
     is_full: bool  # it reached the most features allowed
 
-    def method(self) -> Method:
-        return Method(self._description(), self._why_in, self._why_out)
+    def explanation(self) -> Explanation:
+        return Explanation(self._description(), self._why_in, self._why_out)
 
     def _description(self) -> str:
         moves = [
@@ -173,11 +173,11 @@ class Greedy:
         return f"the size that cross-validated best, {counted(self.n_chosen, 'feature')}"
 
 
-def recursive(importance: str, n_chosen: int, rule: str | None) -> Method:
+def recursive(importance: str, n_chosen: int, rule: str | None) -> Explanation:
     """`rule` is that by which cross-validation chose the number, if it did."""
     size = "scored best" if rule == "best" else f"is {RULES['one_se']}"
     fixed = "The number to keep was set beforehand, not by the data."
-    return Method(
+    return Explanation(
         "The search began with every feature and dropped the least important, again and again, "
         f"down to {n_chosen:,}. It judged each by {IMPORTANCES[importance]}. "
         + (f"That number {size} in {CROSS_VALIDATION}." if rule else fixed),
@@ -188,7 +188,7 @@ def recursive(importance: str, n_chosen: int, rule: str | None) -> Method:
 
 def elbow(
     ranking: str, ranks: Mapping[str, int], rule: str, fraction: float, has_folds: bool, count: int
-) -> Method:
+) -> Explanation:
     def why_in(feature: FeatureStats) -> str:
         if not feature.at_step.r2 >= 0 or feature.in_single_rows >= 0.001:
             return _adds(feature).strip()
@@ -205,28 +205,28 @@ def elbow(
         f"were scored{f' by {CROSS_VALIDATION}' * has_folds}. "
         f"The cut, or elbow, is at {count:,}: {cut}."
     )
-    return Method(description, why_in, _saying("It ranks past the elbow."), ranks)
+    return Explanation(description, why_in, _saying("It ranks past the elbow."), ranks)
 
 
-def subset(criterion: str, size: int | None, is_optimal: bool) -> Method:
+def subset(criterion: str, size: int | None, is_optimal: bool) -> Explanation:
     goal = f"set of features with the best {CRITERIA[criterion]}, {A_CRITERION}"
     goal = f"set of {counted(size, 'feature')} that fits best" if size else goal
     best = "best set" if is_optimal else "best set found in time"
     late = "" if is_optimal else " It ran out of time, so a better set may exist."
-    return Method(
+    return Explanation(
         f"The search looked for the {goal}. It judged whole sets, not single features.{late}",
         _saying(f"It is in the {best}."),
         _saying(f"The {best} does without it."),
     )
 
 
-def lasso(penalty: float, criterion: str | None) -> Method:
+def lasso(penalty: float, criterion: str | None) -> Explanation:
     """`criterion` is what chose the penalty, unless that was given."""
     judges = {name: f"{title}, {A_CRITERION}" for name, title in CRITERIA.items()}
     source = (
         f"chosen by {judges.get(criterion, CROSS_VALIDATION)}" if criterion else "set beforehand"
     )
-    return Method(
+    return Explanation(
         "The lasso puts a penalty on the size of each coefficient, which shrinks the weak ones to "
         f"zero. The penalty, {amount(penalty)}, was {source}. The final model was fitted again "
         "without it.",
@@ -235,12 +235,12 @@ def lasso(penalty: float, criterion: str | None) -> Method:
     )
 
 
-def univariate(p_values: Mapping[str, float], fdr: float | None, n_chosen: int) -> Method:
+def univariate(p_values: Mapping[str, float], fdr: float | None, n_chosen: int) -> Explanation:
     cut = f"The model takes the strongest, up to {counted(n_chosen, 'feature')}."
     if fdr is not None:
         cut = f"The cut was set so that at most {100 * fdr:g}% of those that pass are expected to "
         cut += "pass by chance."
-    return Method(
+    return Explanation(
         f"Each feature was tested alone, with no regard to the others. {cut}",
         lambda feature: f"Tested alone{_test(p_values[feature.name])}, it made the cut.",
         lambda feature: f"Tested alone{_test(p_values[feature.name])}, it missed the cut.",
@@ -248,8 +248,8 @@ def univariate(p_values: Mapping[str, float], fdr: float | None, n_chosen: int) 
     )
 
 
-def inflation(threshold: float, factors: Mapping[str, float]) -> Method:
-    return Method(
+def inflation(threshold: float, factors: Mapping[str, float]) -> Explanation:
+    return Explanation(
         "The search dropped the feature that overlaps most with the others, again and again, while "
         f"its variance inflation factor (VIF) was above {threshold:g}. A VIF of 1 means no "
         "overlap. How well a feature predicts played no part.",

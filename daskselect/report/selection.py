@@ -22,7 +22,7 @@ from .effects import Effect, Effects
 from .features import Contribution, FeatureStats, feature_stats, unique_share
 from .frames import curve_frame, shares_frame
 from .pictures import CURVE, PATH, Picture, error_pictures, ranking_bars
-from .reasons import Method
+from .reasons import Explanation
 from .results import Results
 
 UNCENTRED = "The model has no intercept, so variation is measured from zero, not from the average."
@@ -31,7 +31,7 @@ UNCENTRED = "The model has no intercept, so variation is measured from zero, not
 @dataclass(frozen=True, eq=False)
 class SelectionReport:
     title: str
-    method: Method
+    explanation: Explanation
     pictures: Sequence[Picture]
     path: pd.DataFrame
     products: CrossProducts
@@ -50,29 +50,31 @@ class SelectionReport:
         """`extra` are more notes on the data."""
         from .page import render  # which imports Jinja
 
-        products, objective, method = self.products, self.objective, self.method
+        products, objective, explanation = self.products, self.objective, self.explanation
         outcome, errors, holdout = self.outcome, self.errors, self.holdout_results
         thin = notes.thin_levels(products, self.results.fit.models.coding)
         features = self._features(thin)
         effects = Effects(self.results, products)
         summarised = set(products.feature_names)
-        screened = [name for name in method.tested if name not in summarised]
+        screened = [name for name in explanation.tested if name not in summarised]
         features += [FeatureStats(name, is_constant=name in self.aliased) for name in screened]
         borderline = {n.feature: n for n in self.notes if isinstance(n, notes.BorderlineNote)}
-        ordered = sorted(features, key=method.place)
-        verdicts = [(each, borderline.get(each.name) or method.reason(each)) for each in ordered]
+        ordered = sorted(features, key=explanation.place)
+        verdicts = [
+            (each, borderline.get(each.name) or explanation.reason(each)) for each in ordered
+        ]
 
         # With a family, models other than the final one are known only roughly.
         full_r2 = None if outcome.family or screened else _full_r2(objective)
         data_notes = list(dict.fromkeys([*extra, *notes.about_data(products, self.aliased)]))
-        target, n_fitted = self.results.target_name, products.used_rows.n_rows
+        target, n_fitted = self.results.target_name, products.used_scatter.n_rows
         cautions = _cautions(self.notes, data_notes, objective)
-        wants_opinion = full_r2 is not None and not method.ranks
+        wants_opinion = full_r2 is not None and not explanation.ranks
         has_steps = len(self.path) > 1
         return render(
             "page.html.jinja",
             title=self.title,
-            method=method.description,
+            explanation=explanation.description,
             products=products,
             objective=objective.design,
             effects=_effects(effects, objective, self.chosen, features),

@@ -57,7 +57,7 @@ def lasso_path(
     bear no penalty: they are projected out, and solved for afterwards. Every so often,
     `is_enough` gets a knot's count of coefficients and its RSS, and may end the path there.
     """
-    X, y, weight = objective.X, objective.y, objective.rows.weight
+    X, y, weight = objective.X, objective.y, objective.scatter.weight
     offered = objective.coding.columns_of(keep)
     kept = offered[objective.basis(offered).columns]
     directions, triangle = np.linalg.qr(X[:, kept])

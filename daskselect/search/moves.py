@@ -151,7 +151,9 @@ class Model(ABC):
         """Add the term, or drop it."""
         objective, before = self.objective, self.rss
         self._move(term)
-        if objective.has_drifted(self._moved) or objective.jolts_rows(term, abs(self.rss - before)):
+        if objective.has_drifted(self._moved) or objective.has_leverage(
+            term, abs(self.rss - before)
+        ):
             self.confirm(False, self._next_change())
 
     def take(self, step: Step) -> Step:
@@ -172,7 +174,7 @@ class Model(ABC):
 
     @property
     def _moved(self) -> float:
-        return abs(self.rss - self._confirmed_rss) + self.objective.head_start
+        return abs(self.rss - self._confirmed_rss) + self.objective.initial_drift
 
     def _use(self, objective: Objective) -> None:
         self.objective = objective

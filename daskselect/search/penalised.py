@@ -28,7 +28,7 @@ class PenalisedFits:
     def __init__(self, objective: Objective, keep: Sequence[int]) -> None:
         assert isinstance(objective, Deviance)
         self._keep, self._fit, design = keep, objective.confirm(keep), objective.design
-        self._weight = design.rows.weight
+        self._weight = design.scatter.weight
         self._scale = column_norms(design.about_constant.X) / np.sqrt(self._weight)
         self._costs = np.where(np.isin(design.coding.term_of, keep), 0.0, self._scale)
 
@@ -36,7 +36,7 @@ class PenalisedFits:
         """A grid, from the least penalty that keeps every feature out."""
         path = lasso_path(self._keep, self._fit, alpha=np.inf, scale=self._scale)
         n_steps = int(np.log(LEAST_PENALTY) / np.log(PENALTY_RATIO))
-        first = path.alphas[0] * self._fit.rows.weight / self._weight
+        first = path.alphas[0] * self._fit.scatter.weight / self._weight
         return first * PENALTY_RATIO ** np.arange(n_steps)
 
     def path(self, alphas: Floats) -> Iterator[tuple[Models, float]]:
@@ -52,17 +52,17 @@ class PenalisedFits:
         newton, everything = self._fit.newton, frozenset(range(self._fit.n_terms))
         for _ in range(MAX_ITERATIONS):
             fit = self._fit
-            own = alpha * self._weight / fit.rows.weight
+            own = alpha * self._weight / fit.scatter.weight
             coef = lasso_path(self._keep, fit, alpha=own, scale=self._scale).at(np.array([own]))
             model = Models(fit.coding, fit.intercepts(coef), coef)
-            unit = fit.scale(fit.pearson, 0) if exact else fit.rows.weight
+            unit = fit.scale(fit.pearson, 0) if exact else fit.scatter.weight
             near = (newton.tolerance if exact else DRIFT) ** 2 * unit
             if (distance := fit.distance_to(model)) <= near:
                 return model
-            if distance > fit.rows.weight / 4:  # so long a step may overshoot
+            if distance > fit.scatter.weight / 4:  # so long a step may overshoot
                 line = fit.point.towards(model, HALVINGS)
                 penalties = alpha * self._costs @ np.abs(line.coef)
-                losses = newton.rows.deviances(line) / (2 * self._weight) + penalties
+                losses = newton.data.deviances(line) / (2 * self._weight) + penalties
                 model = line.pick([int(np.nanargmin(losses))])
-            self._fit = Deviance.at(newton, newton.rows, model, everything, everything)
+            self._fit = Deviance.at(newton, newton.data, model, everything, everything)
         raise ValueError(f"The lasso did not converge at a penalty of {alpha:g}. Use a larger one.")

@@ -49,12 +49,12 @@ class _Sandwich:
     def is_unsupported(self) -> np.ndarray:
         """Whether each model column is in the model and rests on one row or cluster. The fit then
         leaves that no error, so that the column would seem certain."""
-        rows, columns, meat = self.objective.rows, self.columns, self.covariance.meat
+        scatter, columns, meat = self.objective.scatter, self.columns, self.covariance.meat
         if len(meat) > len(columns):
-            along_ones = rows.x_mean * np.sqrt(rows.weight) * (not rows.n_absorbed)
+            along_ones = scatter.x_mean * np.sqrt(scatter.weight) * (not scatter.n_absorbed)
             columns = np.vstack([along_ones, columns])
         variances = np.einsum("ij,ij->j", columns, meat @ columns)
-        is_flat = variances < NO_SCORE * column_norms(columns) ** 2 * self.rss / rows.n_rows
+        is_flat = variances < NO_SCORE * column_norms(columns) ** 2 * self.rss / scatter.n_rows
         return is_flat & np.isin(self.objective.coding.term_of, list(self.terms))
 
     def tests(self, moves: Moves) -> Test:
@@ -135,7 +135,7 @@ class RobustTests:
         """Whether the step stands although the statistics may be off by what has moved since."""
         model = moves.model
         moved = sum(self._statistics.get(term, 0.0) for term in last.terms ^ {*model.terms})
-        count = last.covariance.n_clusters or last.objective.rows.n_rows / 4
+        count = last.covariance.n_clusters or last.objective.scatter.n_rows / 4
         error = 2 * (moved + 2 * np.sqrt(moved)) / count + 2 * abs(model.rss / last.rss - 1)
         if model.objective.has_drifted(abs(model.rss - last.rss)):
             return False

@@ -76,7 +76,7 @@ class Rule:
         """Where a move's loss is in doubt, it is refitted for as long as it might be the best."""
         model, ranks = moves.model, moves.model.rank + moves.sign * moves.df
         now = criterion(model.loss, model.rank)
-        doubt = model.objective.doubt(moves.terms, moves.change)
+        doubt = model.objective.error_factors(moves.terms, moves.change)
         if moves.sign > 0:
             losses = model.loss - moves.change * doubt
         else:

@@ -47,8 +47,8 @@ class Screening(Growing):
 
     def _is_like(self, sample: Objective) -> bool:
         """Whether it has the weight and the residuals of all the rows. Outliers would show."""
-        theirs = sample.rows.weight, sample.fitted_loss(self.terms)
-        return bool(np.allclose(theirs, (self.objective.rows.weight, self.rss), ALIKE, 0))
+        theirs = sample.scatter.weight, sample.fitted_loss(self.terms)
+        return bool(np.allclose(theirs, (self.objective.scatter.weight, self.rss), ALIKE, 0))
 
     @property
     def _charge(self) -> float:
@@ -62,6 +62,6 @@ class Screening(Growing):
         # Neither is less than the change that an idle column shows.
         noise = min(moves.model.rss / view.n, 2 * np.median(moves.change / moves.df))
         change = (np.sqrt(moves.change) + MARGIN * np.sqrt(noise)) ** 2
-        doubt = self.objective.doubt(moves.terms, change) if self._rule.criterion else 1.0
+        doubt = self.objective.error_factors(moves.terms, change) if self._rule.criterion else 1.0
         bounds[moves.terms] = change * doubt
         return bounds, float(moves.change.max())

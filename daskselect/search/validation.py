@@ -37,7 +37,7 @@ def summary_scores(
     models: Sequence[Models], products: CrossProducts, scoring: str, map: Map
 ) -> Floats:
     """Score each fold's models on its test rows. With absorbed effects, these are centred anew."""
-    tests = [products.rows_of([part]) for part in products.test_parts]
+    tests = [products.scatter_of([part]) for part in products.test_parts]
     blocks = [
         (fold, each.pick(slice(start, start + MODELS_PER_TASK)))
         for fold, each in enumerate(models)
@@ -48,7 +48,7 @@ def summary_scores(
     if scoring != "r2":
         return -(mean_squares if scoring == "neg_mean_squared_error" else np.sqrt(mean_squares))
     # A test set with one value of the target has no R² of its own, so it borrows the variance.
-    variances = [test.y_variance or products.used_rows.y_variance for test in tests]
+    variances = [test.y_variance or products.used_scatter.y_variance for test in tests]
     return 1 - mean_squares / np.array(variances)[:, None]
 
 

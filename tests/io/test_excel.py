@@ -22,7 +22,9 @@ def open_excel(path, **options):
 
 def read(path, columns=None, as_labels=(), **options):
     reader = open_excel(path, **options)
-    pieces = pickle.loads(pickle.dumps(reader.pieces(columns or reader.schema.names, as_labels)))
+    pieces = pickle.loads(
+        pickle.dumps(reader.partitions(columns or reader.schema.names, as_labels))
+    )
     return pa.concat_tables(table for piece in pieces for table in piece()).to_pydict()
 
 
@@ -140,10 +142,10 @@ def test_the_only_table_is_found_and_two_need_a_choice(save):
 
 
 def test_workbooks_are_matched_by_name_and_shared_out(save, tmp_path, monkeypatch):
-    monkeypatch.setattr(excel_reader, "PIECE_CELLS", 4)
+    monkeypatch.setattr(excel_reader, "PARTITION_CELLS", 4)
     save("a.xlsx", data=ROWS[:2])
     save("b.xlsx", data=[row[::-1] for row in [ROWS[0], *ROWS[2:]]])
-    assert len(open_excel(tmp_path).pieces(["x", "town"], [])) == 2
+    assert len(open_excel(tmp_path).partitions(["x", "town"], [])) == 2
     assert read(tmp_path) == CLEAN
 
 

@@ -58,7 +58,7 @@ CASES = [
 
 def kept_in_file(path, filters):
     reader = open_reader(find_files(path), {}, filters)
-    tables = [table for piece in reader.pieces(["k", "row"], []) for table in piece()]
+    tables = [table for piece in reader.partitions(["k", "row"], []) for table in piece()]
     return [
         row for table in tables for row in table["row"].take(filters.matching(table)).to_pylist()
     ]
@@ -105,7 +105,7 @@ def test_row_groups_are_skipped_by_a_date_given_as_text(tmp_path):
     )
     for name in ("k", "day"):
         reader = open_reader(find_files(tmp_path), {}, Filters.parse([(name, "<", "2024-07-01")]))
-        assert [len(table) for piece in reader.pieces([name], []) for table in piece()] == [2]
+        assert [len(table) for piece in reader.partitions([name], []) for table in piece()] == [2]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def small_chunks(monkeypatch):
 
 
 def tables_of(path, columns):
-    pieces = open_reader(find_files(path), {}).pieces(columns, [])
+    pieces = open_reader(find_files(path), {}).partitions(columns, [])
     return [table for piece in pieces for table in piece()]
 
 

@@ -109,7 +109,7 @@ def test_a_column_has_the_same_labels_after_a_trip_through_csv(tmp_path_factory,
     path = tmp_path_factory.mktemp("labels") / "a.csv"
     frame = pd.DataFrame({"g": values, "y": 0.5})
     frame.to_csv(path, index=False)
-    (piece,) = CsvReader(find_files(path), ReadOptions(skip_rows=0)).pieces(["g"], ["g"])
+    (piece,) = CsvReader(find_files(path), ReadOptions(skip_rows=0)).partitions(["g"], ["g"])
     read, held = labels(next(piece())["g"].combine_chunks()), labels(frame["g"])
     # Text does not say that 1.2345679e+08 was the float32 123456792.
     is_short = frame["g"].abs() < 2**24 if frame["g"].dtype == np.float32 else frame["y"] > 0
@@ -175,7 +175,7 @@ def test_na_is_a_label_only_among_words(tmp_path, name, reader):
 
     def read(**options):
         opened = reader(find_files(tmp_path / name), ReadOptions(**options))
-        return next(opened.pieces(["land", "zip"], ["zip"])[0]()).to_pydict()
+        return next(opened.partitions(["land", "zip"], ["zip"])[0]()).to_pydict()
 
     assert read() == {"land": ["EU", "NA", None, None], "zip": ["1", None, "2", "3"]}
     assert read(na_values=["NA"])["land"] == ["EU", None, None, None]

@@ -19,7 +19,7 @@ from daskselect.io.tables.filters import Filters
 def read(path, filters=None, columns=("x0", "y")):
     """The tables that each task reads."""
     reader = parquet.ParquetReader(find_files(path), Filters.parse(filters), [])
-    return [list(piece()) for piece in reader.pieces(columns, [])]
+    return [list(piece()) for piece in reader.partitions(columns, [])]
 
 
 def n_rows(tasks):
@@ -45,7 +45,7 @@ def test_a_huge_row_group_is_read_in_bounded_memory(tmp_path, monkeypatch):
     frame, path = sample(600_000), tmp_path / "a.parquet"
     frame.to_parquet(path, row_group_size=len(frame), use_dictionary=False)
     monkeypatch.setattr(row_groups, "MAX_TASK_BYTES", 2**19)
-    pieces = parquet.ParquetReader(find_files(path), None, []).pieces(list(frame), [])
+    pieces = parquet.ParquetReader(find_files(path), None, []).partitions(list(frame), [])
     before = pa.total_allocated_bytes()
     held = [pa.total_allocated_bytes() - before for piece in pieces for _ in piece()]
     assert max(held) < path.stat().st_size / 2
@@ -57,7 +57,7 @@ def test_a_task_of_several_large_row_groups_keeps_no_decoders(tmp_path, monkeypa
     frame.to_parquet(path, row_group_size=50_000)
     monkeypatch.setattr(row_groups, "MAX_TASK_BYTES", 10**7)
     monkeypatch.setattr(parquet, "task_bytes", lambda *_: 10**9)
-    (piece,) = parquet.ParquetReader(find_files(path), None, []).pieces(list(frame), [])
+    (piece,) = parquet.ParquetReader(find_files(path), None, []).partitions(list(frame), [])
     before = pa.total_allocated_bytes()
     table = next(tables := piece())
     assert pa.total_allocated_bytes() - before < 2 * table.nbytes  # decoders take 3 times as much
@@ -71,7 +71,7 @@ def test_thousands_of_tiny_files_are_batched_and_one_footer_is_read(tmp_path, mo
         pq.write_table(table.slice(2 * number, 2), tmp_path / f"{number}.parquet")
     footers, read_metadata = [], pq.read_metadata
     monkeypatch.setattr(pq, "read_metadata", lambda f: footers.append(f) or read_metadata(f))
-    pieces = parquet.ParquetReader(find_files(tmp_path), None, []).pieces(["x0", "y"], [])
+    pieces = parquet.ParquetReader(find_files(tmp_path), None, []).partitions(["x0", "y"], [])
     assert len(footers) == 1
     assert 8 <= len(pieces) <= 16
     assert_summarises(scan(tmp_path, "y"), frame)

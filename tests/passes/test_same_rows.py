@@ -283,7 +283,7 @@ def test_one_table_by_any_route_gives_the_same_labels_folds_and_model(tmp_path, 
 
 def held_out_means(path, *column_sets):
     scans = (ds.scan(path, "y", columns=columns, holdout=0.2) for columns in column_sets)
-    return [each.used_rows.mean[-1] for each in scans]
+    return [each.used_scatter.mean[-1] for each in scans]
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])

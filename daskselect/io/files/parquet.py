@@ -12,7 +12,7 @@ from math import inf
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..base import ExpectedColumns, Piece, Reader, index_columns_of
+from ..base import ExpectedColumns, Partition, Reader, index_columns_of
 from ..formats import PROBING_THREADS
 from ..sizes import share_out, task_bytes
 from ..tables.containers import require_unique
@@ -46,9 +46,9 @@ class ParquetReader(Reader):
         folders = [(f.name, pa.dictionary(pa.int32(), f.type)) for f in self._keys.schema]
         self.schema = self._with_types_for_nulls(pa.schema([*stored, *folders]))
 
-    def pieces(
+    def partitions(
         self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Piece]:
+    ) -> list[Partition]:
         costs = {n: max(self._files[n].size, OPENING_BYTES) for n in self._wanted_files()}
         width = width or len(columns)
         limit = task_bytes(sum(costs.values()), width)

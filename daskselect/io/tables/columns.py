@@ -35,7 +35,7 @@ class ArrowColumns(Columns):
     def width(self) -> int:
         return self.table.num_columns
 
-    def rows(self, which: slice | Ints) -> ArrowColumns:
+    def take(self, which: slice | Ints) -> ArrowColumns:
         if isinstance(which, slice):
             return ArrowColumns(self.table.slice(which.start, which.stop - which.start))
         if len(which) < max(FEW_ROWS, len(self.table) // 2) or np.any(which[1:] <= which[:-1]):
@@ -125,7 +125,7 @@ class MatrixColumns(Columns):
     def width(self) -> int:
         return len(self.names)
 
-    def rows(self, which: slice | Ints) -> MatrixColumns:
+    def take(self, which: slice | Ints) -> MatrixColumns:
         matrix = self.matrix
         if isinstance(which, slice) or is_by_row(matrix) or len(which) < FEW_ROWS:
             return replace(self, matrix=matrix[which])
@@ -173,7 +173,7 @@ class SparseColumns(Columns):
     def n_entries(self) -> int:
         return self.matrix.nnz
 
-    def rows(self, which: slice | Ints) -> SparseColumns:
+    def take(self, which: slice | Ints) -> SparseColumns:
         return replace(self, matrix=self.matrix[which])
 
     def column(self, position: int) -> pa.ChunkedArray:
@@ -206,7 +206,7 @@ class PickedColumns(Columns):
     def width(self) -> int:
         return self.whole.width
 
-    def rows(self, which: slice | Ints) -> PickedColumns:
+    def take(self, which: slice | Ints) -> PickedColumns:
         return replace(self, picks=self.picks[which])
 
     def column(self, position: int) -> pa.ChunkedArray:
@@ -219,7 +219,7 @@ class PickedColumns(Columns):
         first, end, picks = self._span(start, stop)
         if isinstance(self.whole, ArrowColumns) and end - first < 2 * FEW_ROWS:
             return np.asfortranarray(self.whole.read(first, end)[picks])  # as larger reads are
-        return self.whole.rows(slice(first, end)).rows(picks).read(0, len(picks))
+        return self.whole.take(slice(first, end)).take(picks).read(0, len(picks))
 
     def view(self, start: int, stop: int) -> View:
         return self.whole.view(*self._span(start, stop))
@@ -243,13 +243,13 @@ _FLOATS = pa.float32().id, pa.float64().id
 
 
 def picked(group: NamedColumns, which: Ints) -> NamedColumns:
-    """As `group.rows`, but without a copy of dense columns."""
+    """As `group.take`, but without a copy of dense columns."""
     if isinstance(group, ArrowColumns):
         is_whole = len(group._batches[0]) == 1
         return PickedColumns(
             group if is_whole else ArrowColumns(group.table.combine_chunks()), which
         )
-    return PickedColumns(group, which) if isinstance(group, MatrixColumns) else group.rows(which)
+    return PickedColumns(group, which) if isinstance(group, MatrixColumns) else group.take(which)
 
 
 def _memory_of(column: pa.Array) -> np.ndarray:

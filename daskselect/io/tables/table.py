@@ -20,20 +20,20 @@ class Table:
     text: frozenset[str] = field(default_factory=frozenset)  # dictionary-coded only for speed
     is_bulk: bool = False  # as for a `Block`
 
-    def rows(self, which: slice | Ints) -> Table:
+    def take(self, which: slice | Ints) -> Table:
         if isinstance(which, slice):
-            groups = [group.rows(which) for group in self.groups]
+            groups = [group.take(which) for group in self.groups]
             return replace(self, n_rows=which.stop - which.start, groups=groups)
-        groups = [picked(p, which) if self.is_bulk else p.rows(which) for p in self.groups]
+        groups = [picked(p, which) if self.is_bulk else p.take(which) for p in self.groups]
         return replace(self, n_rows=len(which), groups=groups)
 
     def detached(self) -> Table:
         """For keeping: it refers to no larger table that its rows were picked from."""
-        groups = [g.whole.rows(g.picks) if isinstance(g, PickedColumns) else g for g in self.groups]
+        groups = [g.whole.take(g.picks) if isinstance(g, PickedColumns) else g for g in self.groups]
         return replace(self, groups=groups, is_bulk=False)
 
     def where(self, mask: np.ndarray) -> Table:
-        return self if mask.all() else self.rows(np.flatnonzero(mask))
+        return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def with_columns(self, columns: Mapping[str, pa.Array], are_dates: bool = False) -> Table:
         """They hide any others of their names. Dates can be read as numbers: days since 1970."""

@@ -34,7 +34,7 @@ _CLOCK = r"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|\d\d\.\d\d\.\d\d)(?: ?[AaPp][Mm])
 _ZONE = r"(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?"
 _DATE = rf"(?:{_DAY})(?:(?:T|,? +){_CLOCK}{_ZONE})?|\d{{8}}T\d{{6}}{_ZONE}"
 
-Sample = dict[str, list[str]]
+SampledCells = dict[str, list[str]]
 
 
 class CellError(ValueError):
@@ -69,7 +69,9 @@ def trimmed(cells: Iterable[str] | pa.Array) -> pa.Array:
     return bare
 
 
-def sample_of(columns: Mapping[str, Sequence[str]], codes: Iterable[str], n_files: int) -> Sample:
+def sample_of(
+    columns: Mapping[str, Sequence[str]], codes: Iterable[str], n_files: int
+) -> SampledCells:
     """Take one file's share of the sample, evenly from the cells that hold a value."""
     missing = {*MISSING_NUMBER, *codes}
     share = max(FEWEST_CELLS, SAMPLE_CELLS // (max(len(columns), 1) * n_files))
@@ -80,14 +82,14 @@ def sample_of(columns: Mapping[str, Sequence[str]], codes: Iterable[str], n_file
 
 
 def infer_schema(
-    samples: Iterable[Sample], is_text: Mapping[str, bool]
+    samples: Iterable[SampledCells], is_text: Mapping[str, bool]
 ) -> tuple[pa.Schema, list[str]]:
     """Type the columns of all files, in the order of their first appearance.
 
     `is_text` settles it for a model's labels, which must not depend on the rows beside them.
     Also list the columns of decimals that hold words too: as labels, their 1.10 is not 1.1.
     """
-    pooled: Sample = {}
+    pooled: SampledCells = {}
     for sample in samples:
         for name, cells in sample.items():
             pooled.setdefault(name, []).extend(cells)

@@ -1,4 +1,4 @@
-"""Read CSV and TSV files as one table, in pieces that tasks can share."""
+"""Read CSV and TSV files as one table, in partitions that tasks can share."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ...messages import Option, refusal
 from ...model.conventions import Conventions
-from ..base import Piece
+from ..base import Partition
 from ..files.file import File
 from ..sizes import even_cuts, share_out
 from .blocks import read_range, read_stream
@@ -24,9 +24,9 @@ from .reader import TextReader
 
 CSV_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data", *COMPRESSED_SUFFIXES)
 
-AIMED_PIECES = 32  # enough to keep the cores of one machine busy
-SMALLEST_PIECE = 2**23  # bytes; below this a task's overhead shows
-LARGEST_PIECE = 2**27
+AIMED_PARTITIONS = 32  # enough to keep the cores of one machine busy
+SMALLEST_PARTITION = 2**23  # bytes; below this a task's overhead shows
+LARGEST_PARTITION = 2**27
 PACKING_RATIO = 4  # roughly what compression saves on a table of numbers
 OPENING_THREADS = 8  # opening a remote file is mostly waiting
 
@@ -56,22 +56,22 @@ class CsvReader(TextReader):
             notation = Notation.of(options, mark, trained.decimal_comma).learn(trimmed(cells))
             self._converters[mark] = Converter(notation, options.missing_codes, trained.na_values)
 
-    def pieces(
+    def partitions(
         self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Piece]:
+    ) -> list[Partition]:
         wanted = self._columns(columns, as_labels)
         return [partial(_read, spans, wanted, self._converters) for spans in _plan(self._layouts)]
 
 
 def _plan(layouts: Sequence[CsvLayout]) -> list[list[Span]]:
-    """Split large files and batch small ones into pieces of about one size."""
+    """Split large files and batch small ones into partitions of about one size."""
     ranges = [
         (each.start, each.stop or 0) if each.is_seekable else (0, each.file.size)
         for each in layouts
     ]
     ratios = [PACKING_RATIO if compression_of(each.file) else 1 for each in layouts]
     total = sum((stop - start) * ratio for (start, stop), ratio in zip(ranges, ratios))
-    size = min(max(-(-total // AIMED_PIECES), SMALLEST_PIECE), LARGEST_PIECE)
+    size = min(max(-(-total // AIMED_PARTITIONS), SMALLEST_PARTITION), LARGEST_PARTITION)
     spans = []
     for layout, (first, last), ratio in zip(layouts, ranges, ratios):
         count = max(-((first - last) // size), 1) if layout.is_seekable else 1

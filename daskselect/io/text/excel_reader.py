@@ -11,17 +11,17 @@ import pyarrow.compute as pc
 
 from ...messages import Option, refusal
 from ...model.conventions import Conventions
-from ..base import Piece
+from ..base import Partition
 from ..files.file import File
 from .columns import CellError, Column, Converter, sample_of, trimmed
 from .margins import Grid, explain_totals, skipped, totals_label
 from .notation import Notation
 from .options import ReadOptions
 from .reader import Preview, TextReader
-from .workbook import Number, read_sheet
+from .workbook import NumericCell, read_sheet
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PIECE_CELLS = 2**22  # 32 MB of numbers, to send to a worker
+PARTITION_CELLS = 2**22  # 32 MB of numbers, to send to a worker
 
 
 class ExcelReader(TextReader):
@@ -40,12 +40,12 @@ class ExcelReader(TextReader):
             notation = usual.learn(sheet.numbers_typed_as_text(self.schema))
             self._converters[sheet] = Converter(notation, options.missing_codes, trained.na_values)
 
-    def pieces(
+    def partitions(
         self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Piece]:
+    ) -> list[Partition]:
         wanted = self._columns(columns, as_labels)
         table = pa.concat_tables(s.convert(wanted, each) for s, each in self._converters.items())
-        step = max(PIECE_CELLS // max(width or len(columns), 1), 1)
+        step = max(PARTITION_CELLS // max(width or len(columns), 1), 1)
         # A slice would pickle the whole table, so take copies.
         shares = np.split(np.arange(len(table)), range(step, len(table), step))
         return [partial(iter, [table.take(rows)]) for rows in shares]
@@ -72,7 +72,7 @@ class Sheet:
         self.preview = Preview(self.name, sample_of(columns, options.missing_codes, n_files), notes)
         self.text = {name: pa.array(cells, pa.string()) for name, cells in columns.items()}
         self.is_number = {
-            name: pa.array([type(c) is Number for c in cells], pa.bool_())
+            name: pa.array([type(c) is NumericCell for c in cells], pa.bool_())
             for name, cells in columns.items()
         }
 

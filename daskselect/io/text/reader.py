@@ -10,7 +10,7 @@ import pyarrow as pa
 from ...messages import or_exclude, refusal, shown
 from ...model.conventions import Conventions
 from ..base import Reader
-from .columns import Column, Converter, Sample, infer_schema
+from .columns import Column, Converter, SampledCells, infer_schema
 
 MOST_NOTES = 6  # a folder may have a title in every file
 
@@ -19,7 +19,7 @@ class Preview(NamedTuple):
     """What the start of one file or sheet shows."""
 
     name: str
-    sample: Sample
+    sample: SampledCells
     notes: list[str]
 
 

@@ -20,7 +20,7 @@ _SHEET = re.compile(r"worksheets/[^/]+\.xml$")
 _REFERENCE = re.compile(rb' r="([A-Z]*)(\d{1,9})"')
 
 
-class Number(str):
+class NumericCell(str):
     """A cell that holds a number, to which no decimal mark applies."""
 
 
@@ -64,7 +64,7 @@ def _rows(sheet: Any, place: str, numbers: dict[int, int]) -> dict[int, list[str
         for n, cells in enumerate(sheet.iter_rows() if sheet.start else (), 1):
             if cells.count("") < len(cells):
                 row = [
-                    Number(str(c).removesuffix(".0")) if type(c) in (int, float) else str(c)
+                    NumericCell(str(c).removesuffix(".0")) if type(c) in (int, float) else str(c)
                     for c in cells
                 ]
                 rows[numbers.get(n, n)] = margin + row

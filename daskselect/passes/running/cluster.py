@@ -17,8 +17,8 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from ...io.workers import is_inside_worker
 from .progress import progress_bar
-from .sealed import Sealed
 from .tasks import Tasks, new_keys
+from .version_check import VersionChecked
 
 MAX_REPEATED_BYTES = 4 * 2**20  # up to this, a copy in each task is quicker than a dependency
 POLL_TIMEOUT = 5  # seconds; a silent scheduler must not keep the bar, and so Ctrl-C, waiting
@@ -83,7 +83,7 @@ def _with_shared_functions(graph: dict[Any, Any]) -> dict[Any, Any]:
     """Make data of each large function that several tasks call, so that a worker gets it once."""
     callers = defaultdict(list)
     for key, task in graph.items():
-        if isinstance(task, Task) and isinstance(task.func, Sealed):
+        if isinstance(task, Task) and isinstance(task.func, VersionChecked):
             callers[task.func].append(key)
     graph = dict(graph)
     for function, keys in callers.items():

@@ -20,8 +20,8 @@ from ...io.workers import is_inside_worker
 from ...linalg.blas import one_blas_thread
 from .cluster import active_client, run_on
 from .progress import is_wanted, progress_bar
-from .sealed import Sealed
 from .tasks import Tasks, new_keys
+from .version_check import VersionChecked
 
 INLINE_FLOPS = 2e8  # a few milliseconds of work, which is what starting tasks costs
 SERIAL_SCHEDULERS = "sync", "synchronous", "single-threaded"
@@ -29,11 +29,11 @@ SERIAL_SCHEDULERS = "sync", "synchronous", "single-threaded"
 
 def tree_reduce(combine: Callable[..., Any], tasks: Tasks, fan_in: int) -> Tasks:
     """Combine the results in a fixed tree, so that a rerun gives the same bits."""
-    graph, keys, sealed = dict(tasks.graph), tasks.keys, Sealed(combine)
+    graph, keys, checked = dict(tasks.graph), tasks.keys, VersionChecked(combine)
     while len(keys) > 1:
         groups = [keys[start : start + fan_in] for start in range(0, len(keys), fan_in)]
         keys = new_keys("merge", len(groups))
-        graph |= {k: Task(k, sealed, *map(TaskRef, group)) for k, group in zip(keys, groups)}
+        graph |= {k: Task(k, checked, *map(TaskRef, group)) for k, group in zip(keys, groups)}
     return Tasks(graph, keys, tasks.is_local)
 
 
@@ -74,8 +74,8 @@ def thread_map(function: Callable[..., Any], *items: Iterable[Any]) -> list[Any]
 
 def task_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     """Map in parallel. Large data bound to `function` travels to each worker once."""
-    getters = [Sealed(partial(_itself, item)) for item in items]
-    call, keys = Sealed(partial(_on_one_thread, function)), new_keys("search", len(getters))
+    getters = [VersionChecked(partial(_itself, item)) for item in items]
+    call, keys = VersionChecked(partial(_on_one_thread, function)), new_keys("search", len(getters))
     graph = {key: Task(key, call, getter) for key, getter in zip(keys, getters)}
     return run(Tasks(graph, keys)) if keys else []
 

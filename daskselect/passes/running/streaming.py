@@ -1,4 +1,4 @@
-"""Run pieces of work in parallel, and hand on their results in order, a few at a time."""
+"""Run partitions of work in parallel, and hand on their results in order, a few at a time."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from ...linalg.blas import one_blas_thread
 from .cluster import active_client, release_spare_memory
 from .progress import progress_bar
 from .schedule import n_threads
-from .sealed import Sealed
+from .version_check import VersionChecked
 
-AHEAD = 2  # pieces under way for each thread, so that none waits while results are taken
-WAITING_BYTES = 32 * 2**20  # of a local piece's results; the rest is made as it is taken
+AHEAD = 2  # partitions under way for each thread, so that none waits while results are taken
+WAITING_BYTES = 32 * 2**20  # of a local partition's results; the rest is made as it is taken
 
-Work = Callable[[int], Iterator[Any]]
-"""Yields the results of the piece of this number. Each has `nbytes`."""
+Producer = Callable[[int], Iterator[Any]]
+"""Yields the results of the partition of this number. Each has `nbytes`."""
 
 
 def stream(
-    work: Work, n_pieces: int, is_local: bool, progress: bool | None, title: str
+    work: Producer, n_partitions: int, is_local: bool, progress: bool | None, title: str
 ) -> Generator[Any]:
     """A graph would keep every result until the last was done."""
     client, n_done = None if is_local else active_client(), 0
@@ -41,11 +41,13 @@ def stream(
         else:
             width = max(sum(client.nthreads().values()), 1)
             # As the result of a task, the function goes to each worker once.
-            shared = client.submit(operator.getitem, [Sealed(partial(_whole, work))], 0, pure=False)
+            shared = client.submit(
+                operator.getitem, [VersionChecked(partial(_whole, work))], 0, pure=False
+            )
             stack.callback(lambda: client.cancel([shared, *waiting]))
             submit, task = partial(client.submit, pure=False), (operator.call, shared)
-        stack.enter_context(progress_bar(progress, n_pieces, lambda: n_done, title))
-        futures = (submit(*task, number) for number in range(n_pieces))
+        stack.enter_context(progress_bar(progress, n_partitions, lambda: n_done, title))
+        futures = (submit(*task, number) for number in range(n_partitions))
         waiting.extend(islice(futures, AHEAD * width))
         while waiting:
             yield from waiting.popleft().result()
@@ -53,7 +55,7 @@ def stream(
             n_done += 1
 
 
-def _started(work: Work, number: int) -> Iterable[Any]:
+def _started(work: Producer, number: int) -> Iterable[Any]:
     results, first, size = work(number), [], 0
     for result in results:
         first.append(result)
@@ -62,7 +64,7 @@ def _started(work: Work, number: int) -> Iterable[Any]:
     return chain(first, results)
 
 
-def _whole(work: Work, number: int) -> Iterable[Any]:
+def _whole(work: Producer, number: int) -> Iterable[Any]:
     results = list(work(number))
     release_spare_memory()
     return results

@@ -19,8 +19,8 @@ from dask.core import flatten
 
 from ...compat import dask_meta, share_source, shuffles_in
 from ...io.tables.containers import is_frame, is_lazy, name_of, to_table
-from ..running.sealed import Sealed
 from ..running.tasks import Tasks
+from ..running.version_check import VersionChecked
 from .direct import direct_tasks
 from .memory import require_same_length, shuffled_error, with_vectors
 from .source import ContainerSource, Request, Work
@@ -54,7 +54,7 @@ def _tasks(X: Any, work: Work, request: Request, is_sorted: bool) -> Tasks:
     are_lazy = {name: is_lazy(vector) for name, vector in request.vectors.items()}
     read = partial(_read_partition, partial(work, count), request.columns, are_lazy, is_sorted)
     if is_frame(X) and all(_is_series(each) and _same_partitions(X, each) for each in vectors):
-        scan = Sealed(partial(_with_partition_info, read=read))
+        scan = VersionChecked(partial(_with_partition_info, read=read))
         with suppress(TypeError):  # Dask cannot optimise Parquet columns beside their own index
             results = map_frames(scan, X, *vectors, meta=(None, object), token="scan").optimize()
             return Tasks(dict(results.__dask_graph__()), results.__dask_keys__())
@@ -62,7 +62,7 @@ def _tasks(X: Any, work: Work, request: Request, is_sorted: bool) -> Tasks:
     numbers = da.arange(rows.numblocks[0], chunks=1)
     pairs = [part for each in (numbers, *vectors) for part in (each, "i")]
     results = da.blockwise(
-        Sealed(partial(_with_block_number, read)),
+        VersionChecked(partial(_with_block_number, read)),
         "i",
         *(rows, "ij"[: rows.ndim], *pairs),
         align_arrays=False,
@@ -162,7 +162,7 @@ def _read_partition(
             pd.util.hash_pandas_object(pd.DataFrame(each), False, categorize=False)
             for each in (*vectors, rows)
         )
-        table = table.rows(np.lexsort([each.to_numpy() for each in hashes]))
+        table = table.take(np.lexsort([each.to_numpy() for each in hashes]))
     return work(number, [table])
 
 

@@ -36,7 +36,7 @@ class MemorySource(ContainerSource):
         least = LARGE_SLICE_BYTES if request.cut_for or request.has_levels else least
         cuts = slices(table, width, least)
         keys = new_keys("scan", len(cuts))
-        tables = [table] if len(cuts) == 1 else map(table.rows, cuts)
+        tables = [table] if len(cuts) == 1 else map(table.take, cuts)
         graph = {k: Task(k, partial(work, len(cuts), k[1], [own])) for k, own in zip(keys, tables)}
         return Tasks(graph, keys, is_local=True)
 

@@ -1,4 +1,4 @@
-"""Rows in files and streams: run a reader's pieces as tasks."""
+"""Rows in files and streams: run a reader's partitions as tasks."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from typing import Any
 import pyarrow as pa
 from dask.task_spec import Task
 
-from ...io.base import TRAITS, Piece, Reader
+from ...io.base import TRAITS, Partition, Reader
 from ...io.sizes import efficient_bytes
 from ...io.tables.columns import ArrowColumns
 from ...io.tables.kinds import Kind, kind_of_arrow
 from ...io.tables.table import Table
-from ..running.sealed import Sealed
 from ..running.tasks import Tasks, new_keys
+from ..running.version_check import VersionChecked
 from .source import Request, Source, Work
 
 MIN_CHUNK_BYTES = 16 * 2**20  # tables smaller than this are joined before they are summarised
@@ -28,30 +28,35 @@ class ReaderSource(Source):
         vars(self).update({name: getattr(reader, name) for name in TRAITS})
 
     def tasks(self, work: Work, request: Request) -> Tasks:
-        pieces = self.pieces(request.columns, request.labels, request.cut_for)
-        read, keys = Sealed(partial(_work_on, work, pieces)), new_keys("scan", len(pieces))
+        partitions = self.partitions(request.columns, request.labels, request.cut_for)
+        read, keys = (
+            VersionChecked(partial(_work_on, work, partitions)),
+            new_keys("scan", len(partitions)),
+        )
         return Tasks({k: Task(k, read, k[1]) for k in keys}, keys, self.is_local)
 
-    def pieces(
+    def partitions(
         self, columns: Sequence[str], labels: Collection[str], width: int | None = None
     ) -> list[Callable[[], Iterator[Table]]]:
         """Each task's share of the rows, in order."""
         width = width or len(columns)
         ordered = {name for name in columns if self.kinds[name] is Kind.CATEGORY}
         ordered.difference_update(self.folder_columns)
-        read = partial(_read_piece, frozenset(columns) - ordered, width)
-        return [partial(read, piece) for piece in self.reader.pieces(columns, labels, width)]
+        read = partial(_read_partition, frozenset(columns) - ordered, width)
+        return [
+            partial(read, partition) for partition in self.reader.partitions(columns, labels, width)
+        ]
 
 
-def _work_on(work: Work, pieces: Sequence[Callable[[], Iterator[Table]]], number: int) -> Any:
-    return work(len(pieces), number, pieces[number]())
+def _work_on(work: Work, partitions: Sequence[Callable[[], Iterator[Table]]], number: int) -> Any:
+    return work(len(partitions), number, partitions[number]())
 
 
-def _read_piece(text: frozenset[str], width: int, piece: Piece) -> Iterator[Table]:
+def _read_partition(text: frozenset[str], width: int, partition: Partition) -> Iterator[Table]:
     def as_table(table: pa.Table) -> Table:
         return Table(len(table), [ArrowColumns(table)], text)
 
-    return map(as_table, _joined(piece(), width))  # `map` keeps no table alive
+    return map(as_table, _joined(partition(), width))  # `map` keeps no table alive
 
 
 def _joined(tables: Iterable[pa.Table], width: int) -> Iterator[pa.Table]:

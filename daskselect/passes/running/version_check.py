@@ -1,8 +1,8 @@
 """Functions that travel to workers as bytes, which are opened only inside a task.
 
 A worker that cannot unpickle a task drops out of the cluster, and the user sees a hang or
-`KilledWorker`. A sealed function unpickles anywhere and checks the package when it is called. So
-the check reaches workers that join late, costs no round trip, and spares the scheduler the package.
+`KilledWorker`. Ours unpickle anywhere, and check the package's version when they are called. That
+reaches workers that join late, costs no round trip, and spares the scheduler the package.
 """
 
 from __future__ import annotations
@@ -18,10 +18,10 @@ from weakref import WeakKeyDictionary
 
 import cloudpickle
 
-_unsealed: WeakKeyDictionary[BytesIO, Callable[..., Any]] = WeakKeyDictionary()
+_unpickled: WeakKeyDictionary[BytesIO, Callable[..., Any]] = WeakKeyDictionary()
 
 
-class Sealed:
+class VersionChecked:
     """Calls `function`. A copy in another process first requires this version of the package."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -43,11 +43,11 @@ class Sealed:
         return self._token
 
 
-def unseal(payload: BytesIO) -> Callable[..., Any]:
+def unpickled(payload: BytesIO) -> Callable[..., Any]:
     """Unpickle once for all the tasks that share a payload, and forget it when they do."""
-    if payload not in _unsealed:
-        _unsealed[payload] = pickle.loads(payload.getvalue())
-    return _unsealed[payload]
+    if payload not in _unpickled:
+        _unpickled[payload] = pickle.loads(payload.getvalue())
+    return _unpickled[payload]
 
 
 def _make_caller() -> Callable[..., Any]:
@@ -68,9 +68,9 @@ def _make_caller() -> Callable[..., Any]:
                 "Install that version on every worker (pip install, with the project's path or "
                 "git URL), and restart them."
             )
-        from .sealed import unseal
+        from .version_check import unpickled
 
-        return unseal(payload)(*args, **options)
+        return unpickled(payload)(*args, **options)
 
     return call_if_installed
 
