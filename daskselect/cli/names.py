@@ -10,6 +10,8 @@ from ..messages import as_known, find_names, must_be
 
 SPLINE_DF = 4
 Pairs = list[tuple[str, str]] | str
+_ONE_NUMBER = re.compile(r"[-+]?[\d.]*(,\d+|(,\d{3})+(\.\d*)?)")
+_CODES = re.compile(r"(?=.*\d)(( ?[-+]?[\d.]+|[A-Za-z/?]+)(,|$))+")  # numbers, and plain words
 _COMPARISON = re.compile(r"[<>!=]=|[<>=]")
 
 
@@ -30,6 +32,19 @@ def split_names(typed: Iterable[str], known: Collection[str]) -> list[str]:
             names.append(name)
             del parts[:length]
     return list(dict.fromkeys(names))
+
+
+def split_codes(typed: Iterable[str]) -> list[str]:
+    """Commas separate codes for a missing value, unless all could be one number or phrase.
+
+    >>> split_codes(["-200,-999", "NA,9", "-200,0", "9,999,999.0", "1,000+", "no,thanks"])
+    ['-200', '-999', 'NA', '9', '-200,0', '9,999,999.0', '1,000+', 'no,thanks']
+    """
+    codes = []
+    for text in typed:
+        is_list = _CODES.fullmatch(text) and not _ONE_NUMBER.fullmatch(text)
+        codes += text.split(",") if is_list else [text]
+    return codes
 
 
 def split_pairs(typed: Sequence[str], known: Collection[str]) -> Pairs:

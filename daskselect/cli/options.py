@@ -123,7 +123,9 @@ SPLITS = [
     ),
 ]
 READING = [
-    _flag("--na-values", "CODE", "One more code for a missing value, such as -200.", multiple=True),
+    _flag(
+        "--na-values", "CODE,...", "More codes for a missing value, such as -200.", multiple=True
+    ),
     _flag("--delimiter", "CHAR", "The character between fields, or 'tab'."),
     _flag("--decimal", "CHAR", "The decimal mark."),
     _flag("--thousands", "CHAR", "The mark between groups of digits."),

@@ -13,8 +13,9 @@ from click import UsageError
 from .. import CrossProducts, Dataset, Files
 from ..messages import as_known, find_names, listed
 from .checks import SCAN_AGAIN, Given, check_scan, check_summary, refuse
-from .names import split_names, split_pairs, split_splines, split_test
+from .names import split_codes, split_names, split_pairs, split_splines, split_test
 from .options import DATASET, FLAGS, READING, among
+from .terminal import tell
 
 DEFAULT_FOLDS = 5
 NUMERIC_ROLES = "sample_weight", "offset", "exposure", "trials"
@@ -42,7 +43,12 @@ def open_files(sources: Sequence[str], given: Given) -> Files:
     strays = (each for each in sources if "=" in each and not _is_url(each))
     if options and not all(Path(each).exists() for each in strays):
         refuse(given, ["storage_options"], "takes one KEY=VALUE. Repeat the flag for each.")
-    return Files(sources, storage_options=options, **among(given, READING))
+    reading = among(given, READING)
+    if "na_values" in reading:
+        reading["na_values"] = codes = split_codes(reading["na_values"])
+        for code in (code for code in codes if "," in code):
+            tell("Note", f"--na-values takes {code!r} as one code. For several, repeat the flag.")
+    return Files(sources, storage_options=options, **reading)
 
 
 def _is_url(path: str) -> bool:

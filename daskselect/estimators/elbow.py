@@ -35,8 +35,8 @@ AN_RFE = check("an RFE", lambda value: isinstance(value, RFE))
 RANKING = either(one_of("rfe", "forward", "univariate"), AN_RFE, LIST)
 ESTIMATOR = check("an estimator", lambda value: hasattr(value, "fit") and hasattr(value, "predict"))
 OTHER_ESTIMATOR = (
-    "The number of features was chosen for a {}, which also makes the predictions. Only the curve "
-    "scores that model: every other figure here is of a linear one."
+    "The number of features was chosen for a {}, which also makes the predictions. The curve, the "
+    "errors and any test R² are of that model: every other figure here is of a linear one."
 )
 
 
@@ -148,7 +148,7 @@ class ElbowSweep(FoldSelector):
         attributes: dict[str, Any] = {}
         scores = None
         if self.estimator is not None:
-            scores, attributes["estimator_"], attributes["_estimator_columns"] = sweep_estimator(
+            scores, attributes["_refitted"] = sweep_estimator(
                 problem, self.estimator, self.scoring, rank, nested.order, counts, choose
             )
         elif self._needs_folds() or problem.products.n_folds:
@@ -177,12 +177,17 @@ class ElbowSweep(FoldSelector):
         self, problem: Problem, found: Selection, features: list[str] | None = None
     ) -> None:
         super()._adopt_selection(problem, found, features)
-        if self.estimator is not None:  # it was given every column, aliased or not
-            coding, other = self._estimator_columns, self.estimator_
+        if self.estimator is not None:
+            other, coding, _ = self._refitted
             models = Models(coding, np.zeros(1), np.zeros((len(coding.term_of), 1)))
             own: dict[str, Any] = vars(self._predictor) | {"models": models, "estimator": other}
-            self._predictor = OtherPredictor(**own)
+            self.estimator_, self._predictor = other, OtherPredictor(**own)
             self._notes.insert(0, OTHER_ESTIMATOR.format(type(other).__name__))
+
+    def _holdout_scores(self, problem: Problem) -> dict[str, Any]:
+        if self.estimator is None:
+            return super()._holdout_scores(problem)
+        return {"holdout_r2_": self._refitted.holdout_r2}
 
     def _exported(self, how: str) -> Predictor:
         if not self._fitted().is_linear:

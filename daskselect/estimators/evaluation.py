@@ -99,7 +99,7 @@ class Evaluation:
             **dict.fromkeys(["exclude", "absorb", "cv", *DERIVED_TERMS]),
         }
         data = X.with_options(**options) if is_dataset else Dataset(rows, y, **options)
-        data.trained = own.conventions
+        data.trained = predictor.conventions
         passes = data.open(has_labels=predictor.outcome.event_label is not None)
         schema = passes.plan.schema
         if others:  # no prediction would notice a NaN in them

@@ -328,12 +328,15 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
                 self._warn(notes.EMPTY_HOLDOUT)
             return
         refit = self.holdout_results_ = holdout_results(problem, terms, self._cov_type)
-        self.__dict__.update(scores := holdout_scores(problem, self.results_.fit, refit))
+        self.__dict__.update(scores := self._holdout_scores(problem))
         if not np.isfinite(refit.pvalues).any():
             advice = notes.NO_HOLDOUT_TESTS if refit.covariance and len(refit.params) else ""
         if splits_clusters(products):
             advice = notes.clusters_on_both_sides(str(products.schema.clusters))
         self._notes.append(notes.about_holdout(products, scores, bool(problem.glm), advice))
+
+    def _holdout_scores(self, problem: Problem) -> dict[str, Any]:
+        return holdout_scores(problem, self.results_.fit, self.holdout_results_)
 
     def _tables(self, full: bool) -> list[TextTable]:
         thin = notes.thin_levels(self.products_, self.results_.fit.models.coding)

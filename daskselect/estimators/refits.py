@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -42,10 +42,16 @@ class OtherPredictor(Predictor):
         return np.log(predictions) if self.outcome.log else predictions
 
 
+class Refitted(NamedTuple):
+    estimator: Any
+    coding: Coding  # of its columns, aliased or not
+    holdout_r2: float
+
+
 @dataclass(frozen=True, eq=False)
 class _Refit:
     estimator: Any
-    scorer: Any
+    scoring: Any
     outcome: Outcome
 
     def fit(self, parts: Collection[Part], coding: Coding, chunks: Sequence[Chunk]) -> Any:
@@ -59,8 +65,16 @@ class _Refit:
     def score(
         self, train: Collection[Part], test: Part, coding: Coding, chunks: Sequence[Chunk]
     ) -> float:
-        X, y, weighting = self._data([test], coding, chunks)
-        return float(self.scorer(self.fit(train, coding, chunks), X, y, **weighting))
+        return self.test(self.fit(train, coding, chunks), [test], coding, chunks)
+
+    def test(
+        self, model: Any, parts: Collection[Part], coding: Coding, chunks: Sequence[Chunk]
+    ) -> float:
+        X, y, weighting = self._data(parts, coding, chunks)
+        if self.outcome.log and self.scoring is None:  # as the linear model's folds are
+            model, y = model.regressor_, np.log(y)
+        # The default scorer calls `predict`, as the `score` of dask-ml's LinearRegression fails.
+        return float(get_scorer(self.scoring or "r2")(model, X, y, **weighting))
 
     def _data(self, parts: Collection[Part], coding: Coding, chunks: Sequence[Chunk]) -> Any:
         chunks = [chunk for part in parts for chunk in chunks if chunk.part == part]
@@ -84,11 +98,10 @@ def sweep_estimator(
     order: list[int],
     counts: Ints,
     choose: Callable[[Floats], int],
-) -> tuple[Floats, Any, Coding]:
-    """The scores by fold and count; the estimator refitted at the chosen one; and its columns."""
+) -> tuple[Floats, Refitted]:
+    """The scores by fold and count, and the estimator at the chosen count."""
     passes, products = problem.require_rows("estimator="), problem.products
-    # The default scorer calls `predict`, as the `score` of dask-ml's LinearRegression fails.
-    refit = _Refit(estimator, get_scorer(scoring or "r2"), problem.outcome)
+    refit = _Refit(estimator, scoring, problem.outcome)
     rankings = problem.in_each_fold(partial(_ranked, rank))
     jobs = [
         partial(refit.score, products.training_parts(test), test, _top(coding, ranked, count))
@@ -96,7 +109,8 @@ def sweep_estimator(
         for count in counts
     ]
     top = partial(_top, problem.objective.coding, order)
-    finish = partial(_choose_and_refit, refit, choose, len(counts), products.parts_of("fold"), top)
+    used, held = products.parts_of("fold"), products.parts_of("holdout")
+    finish = partial(_choose_and_refit, refit, choose, len(counts), used, held, top)
     return with_gathered(passes, jobs, finish, products.schema.inputs)
 
 
@@ -115,10 +129,14 @@ def _choose_and_refit(
     choose: Callable[[Floats], int],
     n_counts: int,
     used: list[Part],
+    held: list[Part],
     top: Callable[[int], Coding],
     results: list[float],
     chunks: Sequence[Chunk],
-) -> tuple[Floats, Any, Coding]:
+) -> tuple[Floats, Refitted]:
     scores = require_finite(np.reshape(results, (-1, n_counts)))
     coding = top(choose(scores))
-    return scores, refit.fit(used, coding, chunks), coding
+    model, by_r2 = refit.fit(used, coding, chunks), replace(refit, scoring=None)
+    return scores, Refitted(
+        model, coding, by_r2.test(model, held, coding, chunks) if held else np.nan
+    )

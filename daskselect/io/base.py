@@ -52,6 +52,10 @@ class Reader(Traits, ABC):
         measure them, so a reader must not round them. They are sized for `width` columns, if given.
         """
 
+    def for_scoring(self, carried: Collection[str]) -> Reader:
+        """One that passes over no blank row, and gives the `carried` labels as they are written."""
+        return self
+
     @property
     def filled_columns(self) -> set[str]:
         """Columns that are known to hold a value, without reading a row."""

@@ -40,13 +40,13 @@ def open_reader(
         raise TypeError(f"scan has no option {unknown[0]!r}. Its reading options are {known}.")
     (kind,) = formats
     if kind in ("CSV", "Excel"):
-        given, trained = ReadOptions(**options), trained or Conventions()
+        given, codes = ReadOptions(**options), trained.na_values if trained else ()
         for name in ["sheet"] if kind == "CSV" else ["delimiter", "encoding"]:
             if getattr(given, name) is not None:
                 other = "workbooks" if kind == "CSV" else "CSV files"
                 problem = f" applies to {other}, not {files[0].name}."
                 raise refusal(Option(name), problem)
-        given = replace(given, na_values=(*given.missing_codes, *trained.na_values))
+        given = replace(given, na_values=(*given.missing_codes, *codes))
         return (CsvReader if kind == "CSV" else ExcelReader)(files, given, trained)
     if foreign := [name for name in options if name != "encoding" or "SAS" not in kind]:
         problem = f" applies to CSV and Excel files, not to {kind}."

@@ -40,8 +40,12 @@ CASTS = {
 # ...unless the database has a way of its own that comes closer to how `predict` reads it.
 _DUCKDB_TEXT = "TRIM(CAST(_0 AS TEXT), ' ' || CHR(9) || CHR(10) || CHR(13) || CHR(160))"
 _POSTGRES_TEXT = _DUCKDB_TEXT.replace("TRIM", "BTRIM")
+# A moment that shows an offset, as a type with a zone does, moves to the zone `_1` and on by `_2`.
+_OFFSET = "':[0-9]{2}([.][0-9]+)? ?(Z|UTC|[+-][0-9]{2}(:?[0-9]{2})?)$'"
+_ZONED = "THEN TIMEZONE(_1, _0::TIMESTAMPTZ) + _2::INTERVAL ELSE _0::TIMESTAMP END"
 DIALECT_CASTS = {
     "duckdb": {
+        "zoned": f"CASE WHEN REGEXP_MATCHES(_0::TEXT, {_OFFSET}) {_ZONED}",
         "number": "NULLIF(CAST(_0 AS DOUBLE), 'NaN')",
         "days": "(EPOCH(_0) / 864e2)",
         "label": _DUCKDB_TEXT,
@@ -52,6 +56,7 @@ DIALECT_CASTS = {
         ),
     },
     "postgres": {
+        "zoned": f"CASE WHEN _0::TEXT ~ {_OFFSET} {_ZONED}",
         "number": (
             "CASE _0::TEXT WHEN 'true' THEN 1 WHEN 'false' THEN 0 "
             "ELSE NULLIF(_0::TEXT::FLOAT8, 'NaN') END"
@@ -186,6 +191,10 @@ class SqlWriter:
         return number
 
     def date_part(self, name: str, part: str) -> str:
+        if (zone := self._trained.time_zones.get(name)) and "zoned" in self._own:
+            place = ("UTC", zone.removeprefix("+")) if zone[0] in "+-" else (zone, "0:00")
+            moment = self(self._own["zoned"], self._column(name), *map(self._text, place))
+            return self._read(part, moment)
         return self._read(part, self._read("moment", self._column(name)))
 
     def unless_hole(self, name: str, value: str | float, hole: str | float) -> str | float:

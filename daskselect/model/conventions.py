@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .terms.categories import is_number
 
@@ -15,6 +15,10 @@ class Conventions:
     from_text: bool = False  # a text file, in which `NA` may mean missing
     # For each column of labels, whether it held text. If it held numbers, 1.10 is the label 1.1.
     is_text: Mapping[str, bool] = field(default_factory=dict)
+    time_zones: Mapping[str, str] = field(default_factory=dict)  # of dates whose type had one
+
+    def renamed(self, names: Mapping[str, str]) -> Conventions:
+        return replace(self, time_zones={names.get(k, k): v for k, v in self.time_zones.items()})
 
     @property
     def na_numbers(self) -> list[float]:
@@ -26,4 +30,5 @@ class Conventions:
             self.decimal_comma or other.decimal_comma,
             self.from_text or other.from_text,
             {**other.is_text, **self.is_text} | {k: v for k, v in other.is_text.items() if v},
+            {**other.time_zones, **self.time_zones},
         )

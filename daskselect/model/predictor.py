@@ -136,6 +136,7 @@ class Predictor:
             self,
             models=replace(self.models, coding=self.models.coding.renamed(dict(names))),
             date_formats={names[k]: v for k, v in self.date_formats.items() if k in names},
+            conventions=self.conventions.renamed(names),
             effects={names[name]: each for name, each in self.effects.items()},
         )
 
@@ -176,6 +177,7 @@ class Predictors(Predictor):
             self,
             members={key: each.renamed(names) for key, each in self.members.items()},
             date_formats={names[k]: v for k, v in self.date_formats.items() if k in names},
+            conventions=self.conventions.renamed(names),
             by=self.by and names.get(self.by, self.by),
         )
 

@@ -55,7 +55,7 @@ def predict_rows(
     if isinstance(rows, ReaderSource):
         columns = columns or list(rows.kinds)[:1]  # the rows must still be counted
         read = partial(_on_partition, function, empty)
-        partitions = rows.partitions(columns, predictor.labels)
+        partitions = rows.for_scoring().partitions(columns, predictor.labels)
         return dd.from_map(
             read, list(map(_Opaque, partitions)), meta=_as_pandas(empty), enforce_metadata=False
         )

@@ -226,7 +226,9 @@ class Dataset:
         spec = self._spec
         if is_reread:
             spec.require_rereadable("This fit reads the rows more than once")
-        plan, labels = replace(self._previews.plan, trained=self.trained), spec.labels
+        plan, labels = self._previews.plan, spec.labels
+        if trained := self.trained:
+            plan = replace(plan, trained=trained, time_zones=trained.time_zones)
         if has_labels:
             name = plan.schema.targets[0].column
             labels |= {name} if spec.kind_of(name) is not Kind.NUMBER else set()

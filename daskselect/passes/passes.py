@@ -133,7 +133,8 @@ class Passes:
             for name in (*labels, *schema.absorb, schema.by)
             if name and kinds.get(name) in (Kind.NUMBER, Kind.TEXT, Kind.CATEGORY, Kind.UNKNOWN)
         }
-        return replace(self.source.conventions, is_text={**findings.conventions.is_text, **is_text})
+        is_text = {**findings.conventions.is_text, **is_text}
+        return replace(self.source.conventions, is_text=is_text, time_zones=self.plan.time_zones)
 
     def _no_rows(self, findings: Findings) -> NoRowsError:
         causes = (

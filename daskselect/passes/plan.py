@@ -36,6 +36,7 @@ class Plan:
     weight_kind: str = "precision"
     filters: Filters | None = None
     date_formats: Mapping[str, str | None] = field(default_factory=dict)  # of each column of dates
+    time_zones: Mapping[str, str] = field(default_factory=dict)  # that they are all read in
     untyped: frozenset[str] = frozenset()
     known_holes: frozenset[str] | None = None  # once a pass has found the columns that have any
     trained: Conventions | None = None  # of the model that is scored on these rows
@@ -45,7 +46,7 @@ class Plan:
         if self.trained:
             names = *self.schema.inputs, *self.schema.roles, self.schema.targets[0].column
             table = without_codes(table, names, self.trained)
-        table = with_dates(table, self.date_formats)
+        table = with_dates(table, self.date_formats, self.time_zones)
         return self.filters.apply(table) if self.filters and table.n_rows else table
 
     def text_in(self, table: Table) -> frozenset[str]:
@@ -161,6 +162,7 @@ def without_codes(table: Table, names: Iterable[str], trained: Conventions) -> T
     return table.with_columns(masked)
 
 
-def with_dates(table: Table, formats: Mapping[str, str | None]) -> Table:
-    dates = {n: to_timestamps(table.column(n), n, formats[n]) for n in formats if n in table}
+def with_dates(table: Table, formats: Mapping[str, str | None], zones: Mapping[str, str]) -> Table:
+    present = (name for name in formats if name in table)
+    dates = {n: to_timestamps(table.column(n), n, formats[n], zones.get(n)) for n in present}
     return table.with_columns(dates, are_dates=True)

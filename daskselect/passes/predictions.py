@@ -48,7 +48,8 @@ class Irregular:
 def predict_table(predictor: Predictor, unseen: str, table: Table) -> tuple[Floats, Irregular]:
     """A column of means for each target, from the model of each row's group."""
     formats = {k: v for k, v in predictor.date_formats.items() if k in predictor.inputs}
-    table = with_dates(without_codes(table, predictor.columns, predictor.conventions), formats)
+    table = without_codes(table, predictor.columns, predictor.conventions)
+    table = with_dates(table, formats, predictor.conventions.time_zones)
     means, total = np.empty((table.n_rows, len(predictor.targets))), Irregular()
     for group, places in rows_by_group(table, predictor.by):
         own, found = table.take(places), []

@@ -94,6 +94,7 @@ class Previews:
     def plan(self) -> Plan:
         spec, kinds = self._spec, self._spec.source.kinds
         numbers = (term.column for term in spec.schema.terms if term.is_column and term.numbers)
+        zones = {name: spec.source.time_zone(name) for name in as_names(spec.options["calendar"])}
         return Plan(
             spec.schema,
             spec.splitter,
@@ -101,6 +102,7 @@ class Previews:
             spec.options["weight_kind"],
             spec.filters,
             self._date_formats(),
+            {name: zone for name, zone in zones.items() if zone},
             untyped=frozenset(name for name in numbers if kinds[name] is Kind.UNKNOWN),
         )
 

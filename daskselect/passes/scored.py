@@ -47,11 +47,10 @@ def scored_tables(
     while not set(names).isdisjoint(carried):
         names = [f"{name}_" for name in names]
     columns, schema = predictor.columns, source.reader.schema
-    labels = {*predictor.labels, *(c for c in carried if c not in columns)}  # no id is rounded
+    copied = [name for name in carried if name not in columns]
+    read, labels = [*columns, *copied] or schema.names[:1], {*predictor.labels, *copied}
     digits = {c for c in carried if c in labels and schema.field(c).type == pa.float64()}
-    partitions = source.partitions(
-        list(dict.fromkeys([*columns, *carried])) or schema.names[:1], labels
-    )
+    partitions = source.for_scoring(copied).partitions(read, labels)
     score = partial(_score, partial(predict_table, predictor, unseen), carried, digits, names)
     work = partial(_on_partition, score, partitions)
     return stream(work, len(partitions), source.is_local, progress, "Predicting")

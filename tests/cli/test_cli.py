@@ -172,13 +172,13 @@ def test_numbers_saved_as_text_are_not_taken_for_ids(refusal, table):
 
 
 def test_the_table_is_opened_once_and_its_numbers_read_once(answer, raw, monkeypatch):
-    requests, pieces = [], CsvReader.pieces
+    requests, partitions = [], CsvReader.partitions
 
     def noted(reader, columns, *options):
         requests.append((reader, columns))
-        return pieces(reader, columns, *options)
+        return partitions(reader, columns, *options)
 
-    monkeypatch.setattr(CsvReader, "pieces", noted)
+    monkeypatch.setattr(CsvReader, "partitions", noted)
     answer("select raw.csv -t y -m elbow --cv 3")
     assert len({reader for reader, _ in requests}) == 1
     assert sum("a" in columns for _, columns in requests) == 2  # its start, in case it is empty
@@ -511,3 +511,10 @@ def test_a_column_that_is_named_but_no_feature_is_not_called_unknown(refusal, tm
     (path := tmp_path / "small.csv").write_text("a,b,c,y\n1,2,3,4\n2,1,5,3\n4,4,1,1\n")
     assert "'a' is not one of the features" in refusal("select -t y -x a --interactions a:b", path)
     assert "'y' is in both --target and --keep" in refusal("select -t y --keep y", path)
+
+
+def test_missing_codes_may_be_listed_with_commas(answer, run, tmp_path):
+    path = tmp_path / "codes.csv"
+    path.write_text("x,y\n1,2\n-200,1\n2,5\n3,-999\n4,8\n5,11\n")
+    assert answer("select -t y --na-values -200,-999", path)["n_dropped"] == 2
+    assert "'98,99' as one code" in run("select -t y --na-values 98,99", path).err

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from by_hand import TERMS, ByHand, listings
 from distributed import LocalCluster
@@ -198,3 +199,59 @@ def test_work_keeps_only_a_little_ahead_of_the_writer(monkeypatch):
         assert result[0].as_py() == taken
         assert len(made) - taken <= 2 * streaming.AHEAD * streaming.n_threads()
     assert taken == 4999
+
+
+@pytest.mark.parametrize("columns", [["x"], ["x", "z"]])
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+def test_a_row_that_lacks_every_value_keeps_its_place(run, form, columns):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["x", "z", "y"])
+    table.loc[[0, 7, 8], ["x", "z"]] = np.nan
+    ds.save(model := ds.OLS(missing="indicator").fit(table[columns], table["y"]), "model.json")
+    write = table[columns].to_csv if form == "csv" else table[columns].to_excel
+    write(f"new.{form}", index=False)
+    run(f"predict model.json new.{form} -o scored.parquet")
+    assert_allclose(pd.read_parquet("scored.parquet")["prediction"], model.predict(table))
+    assert_allclose(model.predict(f"new.{form}").compute(), model.predict(table))
+
+
+def test_an_error_below_a_blank_row_names_its_own_line(run):
+    ds.save(ds.OLS().fit(TABLE[["x"]], TABLE["y"]), "model.json")
+    Path("new.csv").write_text("id,x\n1,1\n,\n\n2,2\n3,oops\n")
+    told = run("predict model.json new.csv -o scored.csv", status=1)
+    assert "line 6" in told and "--na-values oops." in told and "--exclude" not in told
+
+
+def test_carried_keys_stay_as_written(run):
+    ds.save(ds.OLS().fit(TABLE[["x"]], TABLE["y"]), "model.json")
+    lines = (
+        "country,part,phone,id,paid,x",
+        "NA,1E5,+4412345678,998,1.50,1",
+        "NA,12E1,+15551234,999,NA,2",
+    )
+    Path("new.csv").write_text("\n".join(lines))
+    carry = "--carry country,part,phone,id,paid --na-values 999"
+    run(f"predict model.json new.csv {carry} -o scored.parquet")
+    assert pq.read_table("scored.parquet").drop("prediction").to_pydict() == {
+        "country": ["NA", "NA"],
+        "part": ["1E5", "12E1"],
+        "phone": ["+4412345678", "+15551234"],
+        "id": [998, 999],
+        "paid": [1.5, None],
+    }
+
+
+def test_a_workbooks_numbers_are_not_in_doubt_after_training_on_decimal_commas(run):
+    TABLE[["x", "y"]].to_csv("train.csv", sep=";", decimal=",", index=False)
+    ds.save(model := ds.OLS(missing="drop").fit("train.csv", "y"), "model.json")
+    new = pd.DataFrame({"id": [1, 2], "x": [9.125, 2.0]})
+    new.to_excel("new.xlsx", index=False)
+    run("predict model.json new.xlsx -o scored.parquet")
+    assert_allclose(pd.read_parquet("scored.parquet")["prediction"], model.predict(new))
+
+
+def test_an_infinite_number_gets_no_prediction_and_its_column_is_named(run):
+    ds.save(ds.GLM("poisson").fit(pd.DataFrame({"x": [0, 1, 2, 3]}), [1, 1, 3, 4]), "model.json")
+    pd.DataFrame({"x": [1, np.inf, -np.inf]}).to_parquet("new.parquet")
+    told = run("predict model.json new.parquet -o scored.parquet")
+    assert pd.read_parquet("scored.parquet")["prediction"].isna().tolist() == [False, True, True]
+    assert "2 of 3 rows" in told and "'x' (2)" in told

@@ -2,6 +2,7 @@
 
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,9 +10,12 @@ from numpy.testing import assert_allclose
 from oracles import ORDINARY, Refits, regression, summary_of, tables
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 
+import daskselect as ds
 from daskselect import RFE, ElbowSweep, find_elbow, scan
 
 pytestmark = pytest.mark.filterwarnings("ignore:No feature was selected", "error::RuntimeWarning")
@@ -147,3 +151,26 @@ def test_find_elbow():
 def test_find_elbow_refuses_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         find_elbow(*arguments)
+
+
+def bent_table():
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    noise = np.random.default_rng(1).normal(0, 0.2, 600)
+    y = np.exp(np.abs(X[:, 0]) + X[:, 1] / 3 + noise)
+    return pd.DataFrame(X, columns=list("abc")).assign(y=y, day=range(600))
+
+
+def test_an_estimators_default_folds_score_a_log_target_as_least_squares_does():
+    data = ds.Dataset(bent_table(), "y", exclude=["day"], log=["y"], cv=4)
+    own, other = ds.ElbowSweep().fit(data), ds.ElbowSweep(estimator=LinearRegression()).fit(data)
+    assert_allclose(other.curve_["cv_score"], own.curve_["cv_score"])
+
+
+def test_the_holdout_and_the_errors_are_of_the_estimator_that_predicts():
+    table, tree = bent_table(), DecisionTreeRegressor(max_depth=4, random_state=0)
+    data = ds.Dataset(table, "y", exclude=["day"], holdout=[("day", ">=", 300)])
+    sweep, later = ds.ElbowSweep(estimator=tree).fit(data), table[300:]
+    predicted = sweep.estimator_.predict(later[sweep.selected_].to_numpy())
+    assert sweep.holdout_r2_ == pytest.approx(r2_score(later["y"], predicted))
+    _, sums, _, squares = sweep._evaluation().errors(data).sums.sum(axis=1)
+    assert_allclose([sums, squares], [predicted.sum(), np.sum((later["y"] - predicted) ** 2)])

@@ -189,8 +189,8 @@ def as_vector(vector: Any, name: str) -> Any:
         vector = vector.iloc[:, 0] if is_frame(vector) else vector[:, 0]
     if vector.ndim != 1:
         raise ValueError(
-            f"{name} should be a 1d array with one value per row, or the name of a "
-            f"column, but is {vector.ndim}-dimensional. Fit one target at a time."
+            f"{name} should be a 1d array with one value per row, or the name of a column, but is "
+            f"{vector.ndim}-dimensional.{' Fit one target at a time.' if name == 'y' else ''}"
         )
     return vector
 

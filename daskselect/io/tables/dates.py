@@ -30,7 +30,7 @@ NAMED_DAYS = [
 _DAY_AND_CLOCK = (
     r"(?s)^(?P<day>.*?)(?:(?:T|,? +)(?P<hour>[01]?\d|2[0-3])[:.](?P<minute>[0-5]\d)"
     r"(?:[:.](?P<second>[0-5]\d)(?:[.,](?P<micro>\d{1,6})\d*)?)?(?: ?(?P<half>[AaPp])[Mm])?"
-    r"(?: ?(?:Z|[A-Z]{3,4})?(?:[+-]\d\d(?::?\d\d)?)?))?$"
+    r"(?: ?(?P<zone>Z|[A-Z]{3,4})?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?))?$"
 )
 _CLOCK_FORMAT = re.compile(r"(T|,? +)%[HI][:.]%M([:.]%S([.,]%f)?)?( ?%p)?( ?%[zZ])?$")
 
@@ -62,26 +62,33 @@ def date_format_of(sample: pa.Array, name: str) -> str:
     return fitting[0]
 
 
-def to_timestamps(column: pa.ChunkedArray, name: str, date_format: str | None) -> pa.ChunkedArray:
-    """Naive timestamps in local time. Text is in `date_format` or in ISO form.
+def to_timestamps(
+    column: pa.ChunkedArray, name: str, date_format: str | None, zone: str | None = None
+) -> pa.ChunkedArray:
+    """Naive timestamps. Text is in `date_format` or in ISO form.
+
+    A moment with a zone or an offset gets the time in `zone`, or without one its own local time.
 
     >>> print(to_timestamps(pa.chunked_array([["13.10.2014 18:30+02"]]), "sold", "%d.%m.%Y")[0])
     2014-10-13 18:30:00
     """
     if _is_typed(column.type):
-        return _local(column)
+        return _local(column, zone)
     values, codes = distinct_values(column)
-    moments = _local(values) if _is_typed(values.type) else _from_text(values, name, date_format)
-    return pa.chunked_array([moments.take(codes)])
+    if _is_typed(values.type):
+        return pa.chunked_array([_local(values, zone).take(codes)])
+    return pa.chunked_array([_from_text(values, name, date_format, zone).take(codes)])
 
 
 def _is_typed(kind: pa.DataType) -> bool:
     return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
 
 
-def _local(moments: pa.Array) -> pa.Array:
+def _local(moments: pa.Array, zone: str | None) -> pa.Array:
     if getattr(moments.type, "tz", None):
-        moments = pc.local_timestamp(moments)
+        moments = pc.local_timestamp(
+            moments.cast(pa.timestamp(moments.type.unit, zone or moments.type.tz))
+        )
     if getattr(moments.type, "unit", None) == "ns":
         moments = pc.floor_temporal(moments, unit="microsecond")
     return moments.cast(TIMESTAMP)
@@ -94,7 +101,7 @@ def _as_text(values: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(text, pa.array(["", "NA", "NaT"], text.type)), None, text)
 
 
-def _from_text(values: pa.Array, name: str, date_format: str | None) -> pa.Array:
+def _from_text(values: pa.Array, name: str, date_format: str | None, zone: str | None) -> pa.Array:
     text = _as_text(values)
     if date_format in (None, ISO_DAYS[0]):
         with suppress(pa.ArrowInvalid):
@@ -104,6 +111,7 @@ def _from_text(values: pa.Array, name: str, date_format: str | None) -> pa.Array
     days = parts.field("day").dictionary_encode()  # far fewer than the moments
     parsed = [_parse(day, [*own, *ISO_DAYS]) for day in days.dictionary.to_pylist()]
     moments = pc.add(pa.array(parsed, TIMESTAMP).take(days.indices), _time_of_day(parts))
+    moments = _in_zone(moments, parts, zone) if zone else moments
     failed = pc.and_(moments.is_null(), text.is_valid())
     whole = []
     for value in text.filter(failed).to_pylist():  # such as a clock before the day
@@ -120,11 +128,23 @@ def _split(text: pa.Array) -> pa.StructArray:
     return pc.extract_regex(with_colons.fill_null(""), _DAY_AND_CLOCK)
 
 
-def _time_of_day(parts: pa.StructArray) -> pa.Array:
-    hour, minute, second = (
-        pc.utf8_lpad(parts.field(field), 1, "0").cast(pa.int64()).to_numpy()
-        for field in ("hour", "minute", "second")
+def _whole(parts: pa.StructArray, field: str) -> np.ndarray:
+    return pc.utf8_lpad(parts.field(field), 1, "0").cast(pa.int64()).to_numpy()
+
+
+def _in_zone(clocks: pa.Array, parts: pa.StructArray, zone: str) -> pa.Array:
+    """Move those that were written with an offset from UTC."""
+    is_utc = pc.is_in(parts.field("zone"), pa.array(["Z", "UTC", "GMT"]))
+    signs = np.where(pc.equal(parts.field("sign"), "-"), -1, 1)
+    offsets = signs * (60 * _whole(parts, "hours") + _whole(parts, "minutes")) * 60
+    utc = pc.subtract(clocks, pa.array(offsets, pa.duration("s"))).cast(pa.timestamp("us", "UTC"))
+    return pc.if_else(
+        pc.or_(is_utc, pc.not_equal(parts.field("sign"), "")), _local(utc, zone), clocks
     )
+
+
+def _time_of_day(parts: pa.StructArray) -> pa.Array:
+    hour, minute, second = (_whole(parts, field) for field in ("hour", "minute", "second"))
     micro = pc.utf8_rpad(parts.field("micro"), 6, "0").cast(pa.int64()).to_numpy()
     half = pc.ascii_lower(parts.field("half"))
     hour = np.where(pc.equal(half, "a"), hour % 12, hour)

@@ -40,6 +40,13 @@ def kind_of_arrow(type_: pa.DataType) -> Kind:
     return Kind.TIME if types.is_temporal(type_) else Kind.OTHER
 
 
+def time_zone_of(type_: Any) -> str | None:
+    """Of an Arrow type or a pandas dtype."""
+    zone = getattr(getattr(type_, "pyarrow_dtype", type_), "tz", None)
+    name = zone and pa.timestamp("s", zone).tz
+    return "UTC" if name in ("Etc/UTC", "+00:00") else name
+
+
 def kind_of_dtype(dtype: Any) -> Kind:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return Kind.NUMBER

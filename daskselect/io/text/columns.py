@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -33,6 +33,8 @@ _DAY = (
 _CLOCK = r"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|\d\d\.\d\d\.\d\d)(?: ?[AaPp][Mm])?"
 _ZONE = r"(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?"
 _DATE = rf"(?:{_DAY})(?:(?:T|,? +){_CLOCK}{_ZONE})?|\d{{8}}T\d{{6}}{_ZONE}"
+
+_KEY = r"\+\d{7,}|\d+E\d+"  # a telephone or a part number
 
 SampledCells = dict[str, list[str]]
 
@@ -122,6 +124,8 @@ class Converter:
     notation: Notation
     codes: tuple[str, ...]
     trained: Sequence[str] = ()  # those that a model masks in its own labels, and not in ids
+    keeps_blank_rows: bool = False
+    carried: Collection[str] = ()  # labels that are only copied, and may be keys
 
     @cached_property
     def numeric_codes(self) -> list[str]:
@@ -175,6 +179,9 @@ class Converter:
             if not Notation(mark).standardize(without_units(value)).null_count:
                 advice = "Correct the value or set the decimal mark with "
                 option = Option("decimal", mark)
+            elif value[0].as_py() == column.name:
+                advice = "If the column names are repeated here, remove the row. Else name it as "
+                advice += "missing with "
             elif stray[0].as_py() and stray.true_count == 1:
                 advice = "If the table has several header rows, keep one. Else name it as "
                 advice += "missing with "
@@ -192,6 +199,11 @@ class Converter:
         return digits.cast(pa.float64())
 
     def _levels(self, column: Column, distinct: pa.Array) -> pa.Array:
+        if column.name in self.carried:
+            text = _without(trimmed(distinct), [""])
+            are_numbers = matches(text, NUMBER).true_count and not matches(text, _KEY).true_count
+            is_measure = column.kind == pa.float64() and are_numbers
+            return _number_labels(_without(text, MISSING), self.notation) if is_measure else text
         missing = MISSING_WORD if column.kind == pa.string() else MISSING
         levels = _without(tidy_text(trimmed(distinct)), [*missing, *self.codes])
         if column.kind == pa.float64():

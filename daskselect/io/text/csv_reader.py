@@ -39,9 +39,10 @@ class CsvReader(TextReader):
     def __init__(
         self, files: Sequence[File], options: ReadOptions, trained: Conventions | None = None
     ) -> None:
+        open_ = partial(sniff, options=options, n_files=len(files), has_target=trained is None)
         trained = trained or Conventions()
         with ThreadPoolExecutor(OPENING_THREADS) as pool:
-            opened = list(filter(None, pool.map(lambda f: sniff(f, options, len(files)), files)))
+            opened = list(filter(None, pool.map(open_, files)))
         if not opened:
             below = (" below ", Option("skip_rows", options.skip_rows)) if options.skip_rows else ()
             problem = f"{files[0].name} has no rows of data"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..base import Partition
 from ..files.file import File
 from .columns import CellError, Column, Converter, sample_of, trimmed
 from .margins import Grid, explain_totals, skipped, totals_label
-from .notation import Notation
+from .notation import Notation, without_units
 from .options import ReadOptions
 from .reader import Preview, TextReader
 from .workbook import NumericCell, read_sheet
@@ -37,7 +38,11 @@ class ExcelReader(TextReader):
         super().__init__([sheet.preview for sheet in sheets], trained)
         usual = Notation.of(options, expects_comma=trained.decimal_comma)
         for sheet in sheets:
-            notation = usual.learn(sheet.numbers_typed_as_text(self.schema))
+            notation = usual.learn(typed := sheet.numbers_typed_as_text(self.schema))
+            if not notation.ambiguous(
+                without_units(typed)
+            ).true_count:  # cells of numbers never are
+                notation = replace(notation, point_is_usual=True)
             self._converters[sheet] = Converter(notation, options.missing_codes, trained.na_values)
 
     def partitions(
@@ -63,6 +68,7 @@ class Sheet:
         rows = {n: found.get(n, []) for n in sorted({*found, *(n - 1 for n in found)})}
         grid = Grid(self.name, "row", rows, options, is_whole=True)
         self.row_numbers, positions = grid.numbers, grid.name_columns()
+        self._first_number = grid.header_number + (not options.no_header)
         label = grid.body and totals_label(grid.body[-1])
         if label and sum(totals_label(row) == label for row in grid.body) == 1:
             raise ValueError(f"{grid.place(grid.numbers[-1])}: {explain_totals(label)}")
@@ -93,4 +99,7 @@ class Sheet:
             except CellError as error:
                 place = f"{self.name}, row {self.row_numbers[error.args[0]]}: "
                 raise refusal(place, *error.args[1:]) from None
-        return pa.table(arrays)
+        if not (converter.keeps_blank_rows and self.row_numbers):
+            return pa.table(arrays)
+        every = pa.array(range(self._first_number, self.row_numbers[-1] + 1))
+        return pa.table(arrays).take(pc.index_in(every, pa.array(self.row_numbers)))

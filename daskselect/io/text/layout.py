@@ -40,9 +40,13 @@ class CsvLayout:
         return not compression_of(self.file) and is_ascii_based(self.encoding)
 
 
-def sniff(file: File, options: ReadOptions, n_files: int) -> tuple[CsvLayout, Preview] | None:
+def sniff(
+    file: File, options: ReadOptions, n_files: int, has_target: bool = True
+) -> tuple[CsvLayout, Preview] | None:
     """Return None if the file has no rows."""
     head, is_whole = _read_head(file, "utf-8", options, n_files)
+    if head.startswith(b"PAR1\x15"):
+        raise ValueError(f"{file.name} is a Parquet file. End its name in .parquet.")
     encoding = codecs.lookup(options.encoding or _encoding_of(file, head)).name
     if not is_ascii_based(encoding):
         head, is_whole = _read_head(file, encoding, options, n_files)
@@ -63,7 +67,7 @@ def sniff(file: File, options: ReadOptions, n_files: int) -> tuple[CsvLayout, Pr
         grid.notes += [f"{place} has one name too few, so the first column is taken as row names."]
     grid.header = grid.header[: (width := _width(grid))]
     positions = grid.name_columns()
-    if len(positions) == 1 and not options.delimiter:
+    if len(positions) == 1 and has_target and not options.delimiter:
         problem = f"{place} names only one column. Give the character between the fields with "
         above = ", or the lines above the names with ", Option("skip_rows", ...), "."
         raise refusal(problem, Option("delimiter", ...), *above)

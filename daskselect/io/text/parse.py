@@ -29,6 +29,7 @@ class BlockParser:
     def __init__(self, block: CsvBlock, columns: Sequence[Column], converter: Converter) -> None:
         self.block, self.layout = block, block.layout
         self.columns, self.converter = columns, converter
+        self.keeps_blank_rows = converter.keeps_blank_rows
         self.positions = [self.layout.positions[column.name] for column in columns]
         self.unnamed = sorted(set(range(self.layout.width)) - set(self.layout.positions.values()))
         self.delimiter = self.layout.delimiter[0]
@@ -66,14 +67,14 @@ class BlockParser:
         except pa.ArrowInvalid:
             return None
         cells = [table[str(position)].combine_chunks() for position in self.positions]
-        return cells if _empty_rows(cells) is None else None
+        return cells if self.keeps_blank_rows or _empty_rows(cells) is None else None
 
     def _read_text(self) -> list[pa.Array]:
         """Read the cells as they are written, without the empty rows."""
         self._decode("utf-8")  # Arrow cannot hand a row with a bad byte to its handler
         try:
             table = self._read(dict.fromkeys([*self.positions, *self.unnamed], pa.string()))
-            if _empty_rows(table.columns) is not None:
+            if not self.keeps_blank_rows and _empty_rows(table.columns) is not None:
                 whole = self._read(dict.fromkeys(range(self.layout.width), pa.string()))
                 if (empty := _empty_rows(whole.columns)) is not None:
                     table = table.filter(pc.invert(empty))
@@ -99,6 +100,7 @@ class BlockParser:
                 delimiter=self.delimiter,
                 quote_char='"' if has_quotes else False,
                 newlines_in_values=has_quotes,
+                ignore_empty_lines=not (self.keeps_blank_rows and self.layout.width == 1),
                 invalid_row_handler=None if missing else skip_if_blank,
             ),
             csv.ConvertOptions(
@@ -113,7 +115,10 @@ class BlockParser:
         return table
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        return (found for found in split_rows(self.data, self.delimiter) if not is_blank(found[1]))
+        for above, row in split_rows(self.data, self.delimiter):
+            row = row or [""]
+            if not is_blank(row) or (self.keeps_blank_rows and len(row) == self.layout.width):
+                yield above, row
 
     def _refuse_totals(self) -> None:
         tail = self.data[-LONGEST_ROW:].rstrip(b" \r\n" + self.delimiter.encode())

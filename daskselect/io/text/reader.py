@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -46,6 +48,11 @@ class TextReader(Reader):
 
     def names_by_file(self) -> dict[str, Collection[str]]:
         return dict(self._names)
+
+    def for_scoring(self, carried: Collection[str]) -> Reader:
+        other, own = copy(self), self._converters.items()
+        other._converters = {k: replace(v, keeps_blank_rows=True, carried=carried) for k, v in own}
+        return other
 
     def _columns(self, names: Sequence[str], as_labels: Collection[str]) -> list[Column]:
         """Describe the requested columns, which every file must have."""

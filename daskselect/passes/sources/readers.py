@@ -12,7 +12,7 @@ from dask.task_spec import Task
 from ...io.base import TRAITS, Partition, Reader
 from ...io.sizes import efficient_bytes
 from ...io.tables.columns import ArrowColumns
-from ...io.tables.kinds import Kind, kind_of_arrow
+from ...io.tables.kinds import Kind, kind_of_arrow, time_zone_of
 from ...io.tables.table import Table
 from ..running.tasks import Tasks, new_keys
 from ..running.version_check import VersionChecked
@@ -27,6 +27,9 @@ class ReaderSource(Source):
         self.kinds = dict(zip(reader.schema.names, map(kind_of_arrow, reader.schema.types)))
         vars(self).update({name: getattr(reader, name) for name in TRAITS})
 
+    def time_zone(self, name: str) -> str | None:
+        return time_zone_of(self.reader.schema.field(name).type)
+
     def tasks(self, work: Work, request: Request) -> Tasks:
         partitions = self.partitions(request.columns, request.labels, request.cut_for)
         read, keys = (
@@ -34,6 +37,9 @@ class ReaderSource(Source):
             new_keys("scan", len(partitions)),
         )
         return Tasks({k: Task(k, read, k[1]) for k in keys}, keys, self.is_local)
+
+    def for_scoring(self, carried: Collection[str] = ()) -> ReaderSource:
+        return ReaderSource(self.reader.for_scoring(carried))
 
     def partitions(
         self, columns: Sequence[str], labels: Collection[str], width: int | None = None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...io.base import Traits
 from ...io.tables.containers import column_kinds, has_names, is_frame
-from ...io.tables.kinds import Kind
+from ...io.tables.kinds import Kind, time_zone_of
 from ...io.tables.table import Table
 from ..running.tasks import Tasks
 
@@ -34,6 +34,10 @@ class Source(Traits, ABC):
         """Of an array or a frame."""
         position = list(self.kinds).index(name)
         return self.X.iloc[:, position] if is_frame(self.X) else self.X[:, position]
+
+    def time_zone(self, name: str) -> str | None:
+        """That of a column's type."""
+        return time_zone_of(self.column(name).dtype) if is_frame(self.X) else None
 
     @abstractmethod
     def tasks(self, work: Work, request: Request) -> Tasks:
