@@ -143,11 +143,6 @@ def must_be(option: str, expected: str, value: object) -> ValueError:
     return refusal(Option(option), " must be ", expected, f"; got {value!r}.")
 
 
-def require_choice(option: str, value: object, choices: Sequence[object]) -> None:
-    if not any(value is each or (isinstance(value, str) and value == each) for each in choices):
-        raise must_be(option, f"one of {', '.join(map(repr, choices))}", value)
-
-
 def as_known(name: str, known: Collection[str]) -> str:
     """The one known name that differs from this only in case. Failing that, the name itself.
 

@@ -111,7 +111,7 @@ def assert_summarises(products, frame):
     assert sorted(names) == sorted(X.columns)
     X, y = X[names].to_numpy(), frame["y"].to_numpy(float)
     assert_allclose(products.xtx, X.T @ X, rtol=1e-10, atol=1e-9)
-    factor = products.objective(by_name=products.feature_names).rows.centred
+    factor = products.objective(by_name=products.feature_names).scatter.centred
     slopes = np.linalg.lstsq(factor[:, :-1], factor[:, -1])[0]
     assert_allclose(slopes, sm.OLS(y, sm.add_constant(X)).fit().params[1:], rtol=1e-8)
 

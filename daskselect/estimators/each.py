@@ -96,7 +96,17 @@ class Each(FittedModels, BaseEstimator):
         self.selector = selector
 
     def fit(self, X: CrossProducts | Dataset) -> Self:
-        """Select for each target and group of a summary, or of a `Dataset`, which is read once."""
+        """Select for each target and group.
+
+        Parameters
+        ----------
+        X : CrossProducts or Dataset
+            A `Dataset` is read once.
+
+        Returns
+        -------
+        self
+        """
         for name in [name for name in vars(self) if name != "selector"]:
             delattr(self, name)
         selector = self._checked(X)
@@ -130,7 +140,17 @@ class Each(FittedModels, BaseEstimator):
         return self._overview().summary()
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw how often each feature was chosen."""
+        """Draw how often each feature was chosen.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, those of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         return self._overview().plot(ax)
 
     def report(
@@ -142,7 +162,14 @@ class Each(FittedModels, BaseEstimator):
     ) -> None:
         """Write one self-contained HTML page about all the models. It reads no rows.
 
-        `notes` are extra sentences about the data read. `storage_options` are for a URL.
+        Parameters
+        ----------
+        path : str or path
+            A file or a URL.
+        notes : list of str
+            More sentences about the data.
+        storage_options : dict, optional
+            Settings for the file system of a URL.
         """
         html = self._overview().html([notes] if isinstance(notes, str) else notes)
         with atomic_output(path, storage_options) as file:

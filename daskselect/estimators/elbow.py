@@ -15,6 +15,7 @@ from ..messages import find_names, must_be
 from ..model.models import Models
 from ..model.objective import Objective
 from ..model.predictor import Predictor
+from ..parameters import FOLDS, LIST, NONE, SHARE, check, either, one_of, validate
 from ..passes.dataset import Dataset
 from ..passes.planning import as_names
 from ..report import reasons
@@ -24,7 +25,6 @@ from ..report.summary import TextTable
 from ..search.elbow import PLATEAU, RULES, choose_count, rank_terms
 from ..search.nested import Nested
 from .docstrings import estimator
-from .parameters import FOLDS, LIST, NONE, SHARE, check, either, one_of, validate
 from .problem import Problem, Selection
 from .refits import OtherPredictor, require_refittable, sweep_estimator
 from .rfe import RFE

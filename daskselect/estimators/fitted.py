@@ -10,9 +10,10 @@ import numpy as np
 from ..io.files.listing import is_path
 from ..io.models import predictor_from_json, predictor_to_json
 from ..io.tables.containers import as_container
-from ..messages import refusal, require_choice
+from ..messages import refusal
 from ..model.predictor import Predictor
 from ..model.products import CrossProducts
+from ..parameters import UNSEEN, require
 from ..passes.apply import predict_rows, take_columns
 from ..passes.dataset import Dataset
 from ..passes.matching import match, names_in, open_rows
@@ -81,7 +82,14 @@ class FittedModel(Fitted):
     ) -> Any:
         """For a yes/no target, a column of probabilities for each of `classes_`.
 
-        It takes what `predict` does.
+        Parameters
+        ----------
+        X, offset, exposure, **options
+            As for `predict`.
+
+        Returns
+        -------
+        array or frame
         """
         if not (predictor := self._fitted()).outcome.classes:
             raise AttributeError("predict_proba needs family='binomial'. Use predict.")
@@ -147,7 +155,7 @@ class LoadedModel(FittedModel):
 
     def __init__(self, content: Mapping[str, Any]) -> None:
         self._predictor, self.unseen = predictor_from_json(content), content["unseen"]
-        require_choice("unseen", self.unseen, ["mean", "raise"])
+        require("unseen", self.unseen, UNSEEN)
         self.selected_ = list(self._predictor.selected)
         if classes := self._predictor.outcome.classes:
             self.classes_ = np.array(classes)

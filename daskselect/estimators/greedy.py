@@ -11,6 +11,7 @@ from typing import Self
 from ..messages import Message, Option, listed, refusal
 from ..model.objective import PENALISED, Objective
 from ..model.robust import COV_TYPES
+from ..parameters import COUNT, NONE, PROBABILITY, either, number, one_of
 from ..report import reasons
 from ..report.frames import curve_frame
 from ..report.notes import CYCLE, about_borderline
@@ -24,7 +25,6 @@ from ..search.stepwise import stepwise
 from ..search.validation import best_candidate, cut_at, models_by_size
 from .docstrings import estimator
 from .inference import robust_covariance
-from .parameters import COUNT, NONE, PROBABILITY, either, number, one_of
 from .problem import Problem, Selection, aliased_with
 from .scoring import fold_scores
 from .selector import FoldSelector

@@ -12,12 +12,12 @@ import pandas as pd
 from ..linalg.lapack import Floats, Ints
 from ..model.models import Models
 from ..model.objective import Objective
+from ..parameters import NONE, NOT_NEGATIVE, either, one_of
 from ..report import reasons
 from ..search.lasso import LassoPath, by_information, lasso_path, scores_at_knots
 from ..search.penalised import PenalisedFits
 from ..search.validation import best_candidate, summary_scores
 from .docstrings import estimator
-from .parameters import NONE, NOT_NEGATIVE, either, one_of
 from .problem import Problem, Selection, selection_of
 from .scoring import fold_scores
 from .selector import FoldSelector

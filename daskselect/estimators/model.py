@@ -22,10 +22,10 @@ from ..model.families import Family, family_of
 from ..model.objective import Objective
 from ..model.predictor import Predictor
 from ..model.products import CrossProducts
+from ..parameters import BOOLEAN, MISSING, UNSEEN, validate
 from ..passes.dataset import Dataset, require_no_leak
 from ..passes.glm import GlmRows
 from ..passes.predictions import about_unseen, require_seen
-from ..passes.specification import MISSING
 from ..passes.summarize import summarize
 from ..report import notes
 from ..report.summary import Summary, TextTable
@@ -34,7 +34,6 @@ from .evaluation import Evaluation
 from .fitted import FittedModel
 from .holdout import holdout_results, holdout_scores, splits_clusters
 from .inference import final_results, predictor_of, robust_covariance
-from .parameters import BOOLEAN, one_of, validate
 from .problem import Problem, needs_rows, require_varying_target, without_constant_parts
 
 FIT_OPTIONS = "y", "sample_weight", "groups", "offset", "exposure", "clusters"
@@ -54,8 +53,8 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
     """The base of all estimators. A subclass's `_fit_opened` chooses terms for `_adopt`."""
 
     fit_intercept: bool = field(default=True, metadata=BOOLEAN)
-    missing: str = field(default="raise", metadata=one_of(*MISSING))
-    unseen: str = field(default="mean", metadata=one_of("mean", "raise"))
+    missing: str = field(default="raise", metadata=MISSING)
+    unseen: str = field(default="mean", metadata=UNSEEN)
 
     # Under metadata routing, groups are meant for a splitter unless the user says otherwise.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
@@ -100,7 +99,14 @@ class LinearModel(FittedModel, RegressorMixin, BaseEstimator):
     def decision_function(self, X: Any, offset: Any = None, exposure: Any = None) -> Any:
         """The linear predictor of the later of `classes_`; for the logit link, its log odds.
 
-        It takes what `predict` does.
+        Parameters
+        ----------
+        X, offset, exposure
+            As for `predict`.
+
+        Returns
+        -------
+        array or series
         """
         outcome = self._fitted().outcome
         without_link = replace(self._predictor, outcome=replace(outcome, family=None))

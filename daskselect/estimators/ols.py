@@ -8,12 +8,12 @@ from typing import Any, Self
 from ..linalg.blas import blas_for
 from ..model.products import CrossProducts, Findings
 from ..model.robust import COV_TYPES
+from ..parameters import one_of, validate
 from ..passes.dataset import Dataset
 from ..passes.matching import names_in, open_rows
 from ..passes.passes import NoRowsError
 from .docstrings import estimator
 from .model import LinearModel
-from .parameters import one_of, validate
 from .problem import Problem
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..messages import Message, Option
+from ..parameters import COUNT, NONE, SHARE, WHOLE, either, number, one_of
 from ..passes.dataset import Dataset
 from ..report import plots, reasons
 from ..report.frames import curve_frame, ranking_frame
@@ -20,7 +21,6 @@ from ..search.nested import order_of
 from ..search.rfe import IMPORTANCES, eliminate, ranks, round_sizes
 from ..search.validation import best_candidate, models_by_size
 from .docstrings import estimator
-from .parameters import COUNT, NONE, SHARE, WHOLE, either, number, one_of
 from .problem import Problem, Selection
 from .scoring import SCORING, fold_scores, reads_rows
 from .selector import FamilySelector, FoldSelector

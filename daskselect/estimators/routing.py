@@ -8,8 +8,9 @@ from typing import Any
 
 from ..io.models import predictor_from_json, predictor_to_json
 from ..io.tables.containers import as_vector, is_frame
-from ..messages import Either, counted, refusal, require_choice
+from ..messages import Either, counted, refusal
 from ..model.predictor import Predictor, Predictors
+from ..parameters import UNSEEN, require
 from ..passes.matching import columns_of, is_in_memory, match
 from .fitted import Fitted
 
@@ -79,7 +80,7 @@ class LoadedModels(FittedModels):
         members = {(each.outcome.column, group): each for group, each in found}
         self._predictor = Predictors.of(members, content["targets"], content["by"])
         self.unseen = content["unseen"]
-        require_choice("unseen", self.unseen, ["mean", "raise"])
+        require("unseen", self.unseen, UNSEEN)
 
     def __repr__(self) -> str:
         return f"<LoadedModels: {counted(len(self._predictor.members), 'model')}>"

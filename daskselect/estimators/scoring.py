@@ -18,11 +18,11 @@ from ..model.families import FAMILIES
 from ..model.models import Models
 from ..model.predictor import Outcome
 from ..model.products import Part
+from ..parameters import NONE, check, either
 from ..passes.chunk import Chunk
 from ..passes.likelihood import total_deviances
 from ..passes.scores import Metric, MetricSums, areas_under_curve, class_histograms, with_gathered
 from ..search.validation import SUMMARY_SCORES, summary_scores
-from .parameters import NONE, check, either
 from .problem import Problem
 
 SCORER = check("a scorer's name", lambda v: isinstance(v, str) and v in metrics.get_scorer_names())

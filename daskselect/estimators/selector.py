@@ -23,6 +23,7 @@ from ..model.deviance import Deviance
 from ..model.newton import FrozenNewton
 from ..model.objective import Objective
 from ..model.products import CrossProducts
+from ..parameters import FOLDS, NAMES, SEED
 from ..passes import apply
 from ..passes.dataset import Dataset
 from ..passes.diagnostics import BinErrors, Errors
@@ -36,7 +37,6 @@ from ..report.tables import path_table
 from .docstrings import estimator
 from .fitted import as_rows
 from .model import LinearModel
-from .parameters import FOLDS, NAMES, SEED
 from .problem import Problem, Selection, require_varying_target
 from .scoring import score_name
 
@@ -79,12 +79,32 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
         return chosen.to_dask_dataframe(columns=self._output_names())
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """Fit, and then transform X."""
+        """Fit, and then transform X.
+
+        Parameters
+        ----------
+        X, y, **fit_params
+            As for `fit`. X must be an array or a frame.
+
+        Returns
+        -------
+        array or frame
+        """
         as_rows(X, "fit_transform")
         return self.fit(X, y, **fit_params).transform(X)
 
     def inverse_transform(self, X: Any) -> Any:
-        """Put back, as zeros, the columns that `transform` left out. Lazy if X is."""
+        """Put back, as zeros, the columns that `transform` left out. Lazy if X is.
+
+        Parameters
+        ----------
+        X : array or frame
+            As `transform` gives it.
+
+        Returns
+        -------
+        array or frame
+        """
         X, taken = as_rows(X, "inverse_transform"), self._output_names()
         if (width := len(X.columns) if is_frame(X) else X.shape[1]) != len(taken):
             raise ValueError(f"X has {width} columns, but transform gives {len(taken)}.")
@@ -92,7 +112,17 @@ class Selector(SelectorMixin, LinearModel, auto_wrap_output_keys=None):  # type:
         return apply.restore_columns(X, taken, names)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns that `transform` gives."""
+        """The names of the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            As in scikit-learn.
+
+        Returns
+        -------
+        ndarray of str
+        """
         names = self._output_names()
         if input_features is not None:
             offsets = names[self.support_.sum() :]

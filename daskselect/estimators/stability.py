@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from sklearn.base import clone
 
 from ..linalg.blas import blas_for
 from ..model.products import CrossProducts, Part
+from ..parameters import COUNT, require
 from ..passes.planning import seed_of
 from ..passes.running.schedule import map_for
 from .selector import Selector
@@ -57,8 +57,7 @@ def stability(
         )
     if not isinstance(selector, Selector) or not isinstance(products, CrossProducts):
         raise TypeError("stability takes a selector, then a summary from scan(..., cv=10).")
-    if not isinstance(n_resamples, Integral) or n_resamples < 1:
-        raise ValueError(f"n_resamples must be a whole number, 1 or more; got {n_resamples!r}.")
+    require("n_resamples", n_resamples, COUNT)
     folds = [] if products.settings.overlapping_splits else products.test_parts
     if len(folds) < MIN_FOLDS:
         raise ValueError(

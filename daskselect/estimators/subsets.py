@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..messages import Message, Option, refusal
 from ..model.objective import PENALISED, Criterion, Objective
+from ..parameters import BOOLEAN, COUNT, NONE, NOT_NEGATIVE, either, one_of
 from ..passes.running.schedule import task_map
 from ..report import reasons
 from ..report.pictures import Picture
@@ -21,7 +22,6 @@ from ..search.forward import forward
 from ..search.moves import first_least, terms_after
 from ..search.rules import Rule
 from .docstrings import estimator
-from .parameters import BOOLEAN, COUNT, NONE, NOT_NEGATIVE, either, one_of
 from .problem import Problem, Selection, selection_of
 from .selector import Selector
 

@@ -10,13 +10,13 @@ import pandas as pd
 from ..messages import find_names
 from ..model.marginals import SimpleTests
 from ..model.products import CrossProducts
+from ..parameters import COUNT, NONE, SHARE, either, one_of
 from ..passes.dataset import Dataset
 from ..passes.planning import as_names
 from ..passes.summarize import Screen, check_text, summarize
 from ..report import reasons
 from ..search.univariate import by_significance, count_discoveries, tests_of
 from .docstrings import estimator
-from .parameters import COUNT, NONE, SHARE, either, one_of
 from .problem import Problem, Selection, constant_target_error, selection_of
 from .selector import FamilySelector
 

@@ -6,12 +6,12 @@ from dataclasses import field
 
 import pandas as pd
 
+from ..parameters import number
 from ..report import reasons
 from ..search.moves import terms_after
 from ..search.shrinking import Shrinking
 from ..search.vif import deflate
 from .docstrings import estimator
-from .parameters import number
 from .problem import Problem, Selection
 from .selector import Selector
 

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -15,6 +16,23 @@ from .tables.kinds import STRINGS, Kind, kind_of_arrow, value_type
 
 Partition = Callable[[], Iterator[pa.Table]]
 """One task's share of the rows. It pickles, and yields tables of bounded size."""
+
+
+class Request(NamedTuple):
+    """What is wanted of any source of rows."""
+
+    columns: Sequence[str]
+    labels: Collection[str] = ()  # those whose numbers name things, and must not be rounded
+    vectors: Mapping[str, Any] = {}  # more columns, which were passed beside X
+    cut_for: int | None = None  # for folds by position: cut the rows as for this many columns
+    has_levels: bool = False  # a result has a row for each level or group, so merges are slow
+    carried: Collection[str] = ()  # labels that are only copied, and so stay as they are written
+    keeps_blank_rows: bool = False  # as predictions must, to stay in line with their rows
+
+    @property
+    def width(self) -> int:
+        """The number of columns that tables are sized for."""
+        return self.cut_for or max(len(self.columns), 1)
 
 
 class Traits:
@@ -43,18 +61,13 @@ class Reader(Traits, ABC):
     schema: pa.Schema
 
     @abstractmethod
-    def partitions(
-        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Partition]:
-        """Share out the rows, in order, whatever the number of workers.
+    def partitions(self, request: Request) -> list[Partition]:
+        """Share out the rows, in order, whatever the number of workers."""
 
-        Tables hold exactly `columns`. Those in `as_labels` name things rather than
-        measure them, so a reader must not round them. They are sized for `width` columns, if given.
-        """
-
-    def for_scoring(self, carried: Collection[str]) -> Reader:
-        """One that passes over no blank row, and gives the `carried` labels as they are written."""
-        return self
+    def tables(self, request: Request) -> Iterator[pa.Table]:
+        """Read the rows here, one table after another."""
+        for partition in self.partitions(request) if request.columns else ():
+            yield from partition()
 
     @property
     def filled_columns(self) -> set[str]:
@@ -72,15 +85,11 @@ class ExpectedColumns:
 
     @classmethod
     def of(
-        cls,
-        first: pa.Schema,
-        columns: Sequence[str],
-        labels: Collection[str],
-        excluded: Collection[str] | None,
+        cls, first: pa.Schema, request: Request, excluded: Collection[str] | None
     ) -> ExpectedColumns:
         """`excluded` is None when the user has listed the columns, so that others do not matter."""
         allowed = None if excluded is None else frozenset([*first.names, *excluded])
-        return cls(pa.schema(map(first.field, columns)), allowed, frozenset(labels))
+        return cls(pa.schema(map(first.field, request.columns)), allowed, frozenset(request.labels))
 
     @cached_property
     def _text(self) -> list[str]:

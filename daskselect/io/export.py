@@ -17,11 +17,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from fsspec.utils import glob_translate
 
-from .base import Reader
+from .base import Reader, Request
 from .files.file import File, identity
 from .files.output import atomic_output
-from .files.storage import Path as AnyPath
-from .files.storage import is_local, locate, public_name
+from .files.storage import Path as AnyPath, is_local, locate, public_name
 from .formats import OTHERS
 from .tables.kinds import Kind, kind_of_arrow, value_type
 from .text import CSV_SUFFIXES, EXCEL_SUFFIXES
@@ -113,19 +112,13 @@ def write_tables(
 
 
 def write_columns(
-    reader: Reader,
-    columns: Sequence[str],
-    as_labels: Collection[str],
-    path: str,
-    storage_options: Mapping[str, Any] | None = None,
+    reader: Reader, request: Request, path: str, storage_options: Mapping[str, Any] | None = None
 ) -> int:
     """Copy every row of these columns, and count them."""
     categories = [field.name for field in reader.schema if pa.types.is_dictionary(field.type)]
 
     def tables() -> Iterator[pa.Table]:
-        for table in (
-            table for partition in reader.partitions(columns, as_labels) for table in partition()
-        ):
+        for table in reader.tables(request):
             for position, name in enumerate(table.column_names):
                 if name in categories:
                     table = table.set_column(position, name, table[name].dictionary_encode())

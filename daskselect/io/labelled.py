@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..messages import Option, refusal
-from .base import ExpectedColumns, Partition, Reader
+from .base import ExpectedColumns, Partition, Reader, Request
 from .files.file import File
 from .sizes import table_rows
 from .tables.kinds import STRINGS
@@ -49,10 +49,8 @@ class LabelledReader(Reader):
     def names_by_file(self) -> dict[str, Collection[str]]:
         return {name: schema.names for name, schema in self._schemas(1)}
 
-    def partitions(
-        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Partition]:
-        expected = ExpectedColumns.of(self.schema, columns, as_labels, self.excluded)
+    def partitions(self, request: Request) -> list[Partition]:
+        expected = ExpectedColumns.of(self.schema, request, self.excluded)
         read = partial(_read, self.kind, self.encoding, table_rows(len(self.schema)), expected)
         return [partial(read, file) for file in self.files]
 

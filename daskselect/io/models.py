@@ -58,7 +58,7 @@ def predictor_to_json(predictor: Predictor) -> dict[str, Any]:
     return {
         "outcome": asdict(outcome) | {"classes": list(map(_label_to_json, outcome.classes))},
         **{name: getattr(predictor, name) for name in PLAIN},
-        "conventions": asdict(predictor.conventions),
+        "conventions": predictor.conventions.to_json(),
         "has_intercept": coding.intercept,
         "intercept": float(models.intercepts[0]),
         "terms": [

@@ -12,11 +12,12 @@ import numpy as np
 import sqlglot
 from sqlglot import exp
 
-from ..messages import require_choice, shown
+from ..messages import shown
 from ..model.conventions import Conventions
 from ..model.predictor import Predictor
 from ..model.terms import Level
 from ..model.terms.categories import is_number
+from ..parameters import one_of, require
 from .tables.labels import text_of
 
 DIALECTS = sorted(
@@ -113,7 +114,7 @@ INVERSE_LINKS = {
 
 def to_sql(predictor: Predictor, dialect: str, fills_unseen: bool) -> str:
     """An expression cannot raise: unless `fills_unseen`, what is new to the model gives NULL."""
-    require_choice("dialect", dialect, DIALECTS)
+    require("dialect", dialect, one_of(*DIALECTS))
     models, outcome = predictor.models, predictor.outcome
     _require_expressible(predictor, dialect)
     holes = predictor.inputs if predictor.fills_holes else ()

@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from .base import Partition, Reader, index_columns_of
+from .base import Partition, Reader, Request, index_columns_of
 from .sizes import MIN_TASKS, table_rows
 from .tables.containers import require_unique
 
@@ -49,11 +49,9 @@ class StreamReader(Reader):
         require_unique(self.schema.names)
         self.index_columns = index_columns_of(self.schema)
 
-    def partitions(
-        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Partition]:
-        n_rows = table_rows(width or len(columns))
-        return [partial(_read, part, list(columns), n_rows) for part in self.parts]
+    def partitions(self, request: Request) -> list[Partition]:
+        columns, n_rows = list(request.columns), table_rows(request.width)
+        return [partial(_read, part, columns, n_rows) for part in self.parts]
 
 
 def open_stream(X: Any) -> StreamReader | None:

@@ -40,7 +40,7 @@ def write_summary(products: CrossProducts, file: IO[bytes]) -> None:
         "settings": asdict(products.settings),
         "findings": vars(findings)
         | {
-            "conventions": asdict(findings.conventions),
+            "conventions": findings.conventions.to_json(),
             "group_labels": sorted(findings.group_labels),
             "missing_by_group": [[*key, n] for key, n in findings.missing_by_group.items()],
         },

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ..messages import Option, refusal, shown
 from ..model.terms.categories import MAX_LEVELS, NA, NUMERIC_SHARE, is_number
-from .base import Reader
+from .base import Reader, Request
 from .files.file import File
 from .summaries import DESCRIPTION
 from .tables.filters import ISO_DATE, ORDER, Condition
@@ -48,10 +48,10 @@ def unfit_columns(reader: Reader, names: Sequence[str]) -> dict[str, str]:
     filled = reader.filled_columns - text - nameless
     names = [name for name in names if name not in filled]
     try:
-        sample = _sample(reader, names, as_labels := text)
+        sample = _sample(reader, names, labels := text)
     except ValueError:  # words among the numbers of a text file: ids, or a fault for the pass
-        sample = _sample(reader, names, as_labels := set(names))
-    for name in sample.keys() & {*as_labels, *nameless}:
+        sample = _sample(reader, names, labels := set(names))
+    for name in sample.keys() & {*labels, *nameless}:
         if holds := _ids_in(name, sample[name], kinds[name]):
             unfit[name] = holds
     empty = [name for name, values in sample.items() if _is_empty(values)]
@@ -102,7 +102,7 @@ def _is_empty(values: pa.ChunkedArray) -> bool:
 
 def _empty_throughout(reader: Reader, names: list[str]) -> list[str]:
     """A column that starts empty may fill later, so these are read until each shows a value."""
-    for table in _tables(reader, names, names):
+    for table in reader.tables(Request(names, names)):
         if not (names := [name for name in names if _is_empty(table[name])]):
             break
     return names
@@ -140,18 +140,13 @@ def _number(text: str) -> Any:
     return float(text) if is_number(text) else {"true": True, "false": False}.get(text.lower())
 
 
-def _tables(reader: Reader, names: Sequence[str], as_labels: Collection[str]) -> Iterator[pa.Table]:
-    for partition in reader.partitions(names, as_labels) if names else ():
-        yield from partition()
-
-
 def _sample(
-    reader: Reader, names: Sequence[str], as_labels: Collection[str]
+    reader: Reader, names: Sequence[str], labels: Collection[str]
 ) -> dict[str, pa.ChunkedArray]:
     """The first rows of these columns, for as long as their types stay the same."""
     tables: list[pa.Table] = []
     n_rows = 0
-    for table in _tables(reader, names, as_labels):
+    for table in reader.tables(Request(names, labels)):
         if tables and table.schema != tables[0].schema:
             break
         tables.append(table.slice(0, SAMPLE_ROWS - n_rows))

@@ -103,6 +103,11 @@ class Coding:
         return [term.name for term in self.terms]
 
     @cached_property
+    def inputs(self) -> list[str]:
+        """The columns that its terms read."""
+        return list(dict.fromkeys(name for term in self.terms for name in term.inputs))
+
+    @cached_property
     def is_identity(self) -> bool:
         """Whether each term is one number, whose cell is its model column."""
         return _are_plain(self.terms) and set(map(len, self.keys)) <= {1}
@@ -181,14 +186,10 @@ class Coding:
     def cell_map(self, terms: Sequence[Term]) -> CellMap:
         """For the cells of these terms, which may be others than the fit saw. A term that is no
         part of the model maps to zeros."""
-        last_terms, last = self._last_map
-        if last is None or last_terms != tuple(terms):  # most chunks have the cells of the last one
-            self.__dict__["_last_map"] = _, last = tuple(terms), self._new_map(terms)
+        last_terms, last = vars(self).get("_last_map", (None, None))
+        if last_terms != tuple(terms):  # most chunks have the cells of the last one
+            vars(self)["_last_map"] = _, last = tuple(terms), self._new_map(terms)
         return last
-
-    @cached_property
-    def _last_map(self) -> tuple[tuple[Term, ...], Any]:
-        return (), None
 
     def _new_map(self, terms: Sequence[Term]) -> CellMap:
         rows, starts, columns, values = [], [0, 0], [], []

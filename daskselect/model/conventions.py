@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from .terms.categories import is_number
 
@@ -16,6 +17,10 @@ class Conventions:
     # For each column of labels, whether it held text. If it held numbers, 1.10 is the label 1.1.
     is_text: Mapping[str, bool] = field(default_factory=dict)
     time_zones: Mapping[str, str] = field(default_factory=dict)  # of dates whose type had one
+
+    def to_json(self) -> dict[str, Any]:
+        """Zones are written only if there are any, so that earlier readers open the other files."""
+        return {name: each for name, each in asdict(self).items() if each or name != "time_zones"}
 
     def renamed(self, names: Mapping[str, str]) -> Conventions:
         return replace(self, time_zones={names.get(k, k): v for k, v in self.time_zones.items()})

@@ -115,8 +115,7 @@ class Predictor:
     @property
     def inputs(self) -> list[str]:
         """The columns that its terms and effects read."""
-        names = (name for term in self.models.coding.terms for name in term.inputs)
-        return list(dict.fromkeys([*names, *self.effects]))
+        return list(dict.fromkeys([*self.models.coding.inputs, *self.effects]))
 
     @property
     def columns(self) -> list[str]:

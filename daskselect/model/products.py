@@ -186,7 +186,17 @@ class CrossProducts:
         return columns.T @ columns
 
     def select(self, names: str | Iterable[str]) -> CrossProducts:
-        """Keep these features, in this order. Rows dropped in the pass stay dropped."""
+        """Keep these features, in this order. Rows dropped in the pass stay dropped.
+
+        Parameters
+        ----------
+        names : str or list of str
+            An interaction or a spline needs its parents among them.
+
+        Returns
+        -------
+        CrossProducts
+        """
         chosen = find_names(names, self.feature_names, "select")
         schema = self.schema.with_terms(self.terms[number] for number in chosen)
         kept = set(schema.names)
@@ -196,13 +206,32 @@ class CrossProducts:
         return self.in_columns(schema, self.schema.columns_of(chosen))
 
     def drop(self, names: str | Iterable[str]) -> CrossProducts:
-        """Leave out these features, and the interactions and splines that they are part of."""
+        """Leave out these features, and the interactions and splines that they are part of.
+
+        Parameters
+        ----------
+        names : str or list of str
+
+        Returns
+        -------
+        CrossProducts
+        """
         known = self.feature_names
         gone = {known[number] for number in find_names(names, known, "drop")}
         return self.select(t.name for t in self.terms if gone.isdisjoint([t.name, *t.parents]))
 
     def for_target(self, name: str) -> CrossProducts:
-        """The summary of one of several targets."""
+        """The summary of one of several targets.
+
+        Parameters
+        ----------
+        name : str
+            One of `target_names`.
+
+        Returns
+        -------
+        CrossProducts
+        """
         (number,) = find_names(name, self.target_names, "for_target")
         schema = replace(self.schema, targets=(self.schema.targets[number],))
         one = self.in_columns(schema, self.schema.columns_of(range(len(self.terms)), [number]))
@@ -211,7 +240,17 @@ class CrossProducts:
         return one
 
     def for_group(self, label: object) -> CrossProducts:
-        """The summary of one group of `by`, with the levels that occur in it."""
+        """The summary of one group of `by`, with the levels that occur in it.
+
+        Parameters
+        ----------
+        label : str, number or date
+            One of `group_labels`, or a value that has that label.
+
+        Returns
+        -------
+        CrossProducts
+        """
         raise refusal("This summary has no groups. Scan with ", Option("by", ...), ".")
 
     def pooled(self) -> CrossProducts:

@@ -13,6 +13,7 @@ import pandas as pd
 import scipy.sparse
 
 from ..compat import dask_meta
+from ..io.base import Request
 from ..io.tables.containers import (
     as_container,
     column_names,
@@ -55,7 +56,7 @@ def predict_rows(
     if isinstance(rows, ReaderSource):
         columns = columns or list(rows.kinds)[:1]  # the rows must still be counted
         read = partial(_on_partition, function, empty)
-        partitions = rows.for_scoring().partitions(columns, predictor.labels)
+        partitions = rows.partitions(Request(columns, predictor.labels, keeps_blank_rows=True))
         return dd.from_map(
             read, list(map(_Opaque, partitions)), meta=_as_pandas(empty), enforce_metadata=False
         )

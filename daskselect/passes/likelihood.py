@@ -71,7 +71,7 @@ class Deviances(Reduction[Floats, Floats]):
 
     @property
     def inputs(self) -> Collection[str]:
-        return {name for term in self.models.coding.terms for name in term.inputs}
+        return self.models.coding.inputs
 
     def chunk(self, chunk: Chunk) -> Floats | None:
         if chunk.part not in self.parts:

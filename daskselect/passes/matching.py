@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..io.base import Request
 from ..io.tables.containers import (
     as_vector,
     column_names,
@@ -155,7 +156,9 @@ def with_date_formats(predictor: Predictor, rows: Any, given: str | None) -> Pre
         if is_in_memory(rows):
             tables: Iterable[Table] = [to_table(rows, [name])]
         elif rows.is_text or rows.kinds[name] is not Kind.TIME:
-            tables = (table for partition in rows.partitions([name], ()) for table in partition())
+            tables = (
+                table for partition in rows.partitions(Request([name])) for table in partition()
+            )
         else:
             continue
         tables = map(partial(without_codes, names=[name], trained=predictor.conventions), tables)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..io.base import Request
 from ..io.tables.kinds import Kind
 from ..messages import Either, Message, Option, describe_counts, refusal
 from ..model.conventions import Conventions
@@ -15,7 +16,7 @@ from .plan import Plan
 from .reduction import WIDE, Job, Reduction, Result, Subtotal, bulk_rows
 from .running.schedule import run, tree_reduce
 from .running.tasks import Tasks
-from .sources.source import Request, Source
+from .sources.source import Source
 
 FAN_IN = 8
 

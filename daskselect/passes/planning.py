@@ -14,6 +14,7 @@ from ..io.tables.kinds import Kind
 from ..messages import Either, Message, Option, find_names, must_be, or_exclude, refusal
 from ..model.terms import CalendarPart, Category, Interaction, Number, Term, Trend
 from ..model.terms.calendar import LABELS
+from ..parameters import SEED, require
 from .sources.source import Source
 
 MAX_INTERACTIONS = 50_000  # their summary alone would take 20 GB
@@ -35,11 +36,10 @@ def known_names(names: Any, known: Collection[str], option: str) -> list[str]:
 
 
 def seed_of(random_state: Any) -> int:
-    if isinstance(random_state, Integral) and int(random_state) >= 0:
+    require("random_state", random_state, SEED)
+    if isinstance(random_state, Integral):
         return int(random_state)
-    if isinstance(random_state, np.random.Generator | np.random.RandomState | None):
-        return int(np.random.default_rng(random_state).integers(2**31))
-    raise must_be("random_state", "a whole number, 0 or more", random_state)
+    return int(np.random.default_rng(random_state).integers(2**31))
 
 
 def choose_features(

@@ -37,17 +37,13 @@ class _Distinct(Reduction[dict[str, Any], dict[str, Any]]):
     That sample depends on neither the rows' order nor their partitions.
     """
 
-    names: Collection[str]
-    are_numbers: bool
+    inputs: Collection[str] = ()
+    are_numbers: bool = True
     repeats: str | None = None  # the column of frequency weights
-
-    @property
-    def inputs(self) -> Collection[str]:
-        return self.names
 
     def chunk(self, chunk: Chunk) -> dict[str, Any]:
         found = {}
-        for name in self.names if chunk.part.kind == "fold" else ():
+        for name in self.inputs if chunk.part.kind == "fold" else ():
             repeats = None
             if self.are_numbers and name in chunk.text:
                 continue

@@ -69,7 +69,7 @@ class SandwichScores(Reduction[dict[Any, Any], dict[Any, Any]]):
 
     @property
     def inputs(self) -> Collection[str]:
-        return {*self.source.inputs, *(name for term in self.coding.terms for name in term.inputs)}
+        return {*self.source.inputs, *self.coding.inputs}
 
     def chunk(self, chunk: Chunk) -> dict[Any, Any] | None:
         if chunk.part not in self.parts:

@@ -27,11 +27,7 @@ COMMON = 0.01  # a level has more of the rows than this, and no row has more of 
 class Gather(Reduction[list[Chunk], list[Chunk]]):
     """Every used row."""
 
-    columns: Collection[str]
-
-    @property
-    def inputs(self) -> Collection[str]:
-        return self.columns
+    inputs: Collection[str] = ()
 
     def chunk(self, chunk: Chunk) -> list[Chunk]:
         return [replace(chunk, table=chunk.table.detached())]

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..io.base import Request
 from ..io.tables.table import Table
 from ..linalg.lapack import Floats
 from ..model.predictor import Predictor
@@ -50,7 +51,7 @@ def scored_tables(
     copied = [name for name in carried if name not in columns]
     read, labels = [*columns, *copied] or schema.names[:1], {*predictor.labels, *copied}
     digits = {c for c in carried if c in labels and schema.field(c).type == pa.float64()}
-    partitions = source.for_scoring(copied).partitions(read, labels)
+    partitions = source.partitions(Request(read, labels, carried=copied, keeps_blank_rows=True))
     score = partial(_score, partial(predict_table, predictor, unseen), carried, digits, names)
     work = partial(_on_partition, score, partitions)
     return stream(work, len(partitions), source.is_local, progress, "Predicting")

@@ -19,8 +19,8 @@ from ..model.products import Part
 from .checksums import require_same
 from .chunk import Chunk
 from .passes import Passes
-from .reduction import Reduction, Subtotal
-from .running.schedule import run
+from .reduction import Reduction
+from .running.schedule import identity, run
 from .running.tasks import Tasks, new_keys
 from .running.version_check import VersionChecked
 from .sample import Gather
@@ -43,7 +43,7 @@ class MetricSums(Reduction[dict[Part, Floats], dict[Part, Floats]]):
 
     @property
     def inputs(self) -> Collection[str]:
-        return {n for each in self.models.values() for t in each.coding.terms for n in t.inputs}
+        return {name for each in self.models.values() for name in each.coding.inputs}
 
     def chunk(self, chunk: Chunk) -> dict[Part, Floats] | None:
         if (models := self.models.get(chunk.part)) is None:
@@ -96,7 +96,7 @@ def with_gathered(
     tasks = passes.merged(*passes.tasks(Gather(columns)))
     graph, (source,) = tasks.graph, tasks.keys
     if tasks.is_local and move:
-        graph = {source: DataNode(source, VersionChecked(partial(_itself, run(tasks)[0])))}
+        graph = {source: DataNode(source, VersionChecked(partial(identity, run(tasks)[0])))}
     keys, (last,) = new_keys("fit", len(jobs)), new_keys("choose", 1)
     on_rows = partial(_on_rows, passes.checksums)
     graph |= {
@@ -111,10 +111,6 @@ def with_gathered(
     )
     whole = replace(Tasks(graph, [last]), is_local=tasks.is_local and not move)
     return run(whole, partitions=keys or [last], progress=passes.progress)[0]
-
-
-def _itself(total: Subtotal) -> Subtotal:
-    return total
 
 
 def _on_rows(checksums: Mapping[Any, int], job: Callable[[list[Chunk]], Any], total: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -12,10 +12,11 @@ import numpy as np
 from ..io.tables.containers import as_vector, is_lazy, name_of
 from ..io.tables.filters import Filters
 from ..io.tables.kinds import Kind, kind_of_dtype
-from ..messages import Option, find_names, must_be, refusal, require_choice
+from ..messages import Option, find_names, must_be, refusal
 from ..model.products import Settings
 from ..model.schema import Schema
 from ..model.terms import Number
+from ..parameters import FOLDS, MISSING, WHOLE, check, either, number, one_of, optional, require
 from . import planning
 from .folds import Splitter, apply_splitter
 from .passes import Passes
@@ -25,7 +26,18 @@ from .sources.source import Source
 
 ROLES = "sample_weight", "offset", "exposure", "trials", "groups", "clusters", "by"
 DERIVED_TERMS = "splines", "interactions"  # the options that make terms of other features
-MISSING = "raise", "drop", "indicator"
+HOLDOUT = either(
+    number("a share between 0 and 1, such as 0.2", lambda value: 0 < value < 1),
+    check("a filter", lambda value: isinstance(value, list | tuple) and value),
+)
+CHECKS = {
+    "weight_kind": one_of("precision", "frequency"),
+    "missing": MISSING,
+    "progress": one_of(None, True, False),
+    "cv": FOLDS,
+    "holdout": optional(HOLDOUT),
+    "min_frequency": optional(WHOLE),
+}
 
 
 class Specification:
@@ -182,18 +194,8 @@ class Specification:
 
 def checked(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that need no source to be judged, with a seed for `random_state`."""
-    require_choice("weight_kind", options["weight_kind"], ["precision", "frequency"])
-    require_choice("missing", options["missing"], MISSING)
-    require_choice("progress", options["progress"], [None, True, False])
-    cv, holdout, least = options["cv"], options["holdout"], options["min_frequency"]
-    is_splitter = not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
-    if not (cv is None or is_splitter or (isinstance(cv, Integral) and int(cv) >= 2)):
-        raise must_be("cv", "a number of folds, 2 or more, or a splitter", cv)
-    is_share = isinstance(holdout, Real) and 0 < float(holdout) < 1
-    if not (holdout is None or is_share or (isinstance(holdout, list | tuple) and holdout)):
-        raise must_be("holdout", "a share between 0 and 1, such as 0.2, or a filter", holdout)
-    if not (least is None or (isinstance(least, Integral) and int(least) >= 0)):
-        raise must_be("min_frequency", "a whole number of rows, such as 10", least)
+    for name, wanted in CHECKS.items():
+        require(name, options[name], wanted)
     if options["offset"] is not None and options["exposure"] is not None:
         raise refusal("Give ", Option("offset"), " or ", Option("exposure"), ", not both.")
     return {**options, "random_state": planning.seed_of(options["random_state"])}

@@ -13,6 +13,7 @@ import pyarrow as pa
 from ..estimators.problem import without_constant_parts
 from ..estimators.saving import load
 from ..io import export, survey
+from ..io.base import Request
 from ..io.files.listing import find_files
 from ..io.files.storage import Path
 from ..io.readers import open_reader
@@ -97,20 +98,51 @@ class Files:
         return {name: kind.value for name, kind in self._source.kinds.items()}
 
     def unusable(self, columns: Sequence[str] | None = None) -> dict[str, str]:
-        """Those of the columns, or of all, that their start shows to be no features, with why."""
+        """Find the columns that their start shows to be no features, such as ids and dates.
+
+        Parameters
+        ----------
+        columns : list of str, optional
+            By default, all.
+
+        Returns
+        -------
+        dict
+            What each such column holds.
+        """
         names = known_names(self.columns if columns is None else columns, self.columns, "columns")
         return survey.unfit_columns(self._source.reader, names)
 
     def is_yes_no(self, column: str) -> bool:
-        """Whether the column is text whose start has two labels at most."""
+        """Whether a column is text whose start has two labels at most.
+
+        Parameters
+        ----------
+        column : str
+
+        Returns
+        -------
+        bool
+        """
         find_names(column, list(self.columns), "column")
         return survey.is_yes_no(self._source.reader, column)
 
     def dataset(self, y: str | Sequence[str], same_columns: bool = True, **options: Any) -> Dataset:
-        """A `Dataset` of the files, with any of its options.
+        """A `Dataset` of the files.
 
-        In `filters` and `holdout`, a value given as text is read as the kind that its column holds.
-        With `same_columns`, a file may have no column that the first one lacks.
+        Parameters
+        ----------
+        y : str or list of str
+            The target, or several.
+        same_columns : bool
+            Refuse a file with a column that the first one lacks.
+        **options
+            As for `Dataset`. In `filters` and `holdout`, a value given as text is read as the kind
+            that its column holds.
+
+        Returns
+        -------
+        Dataset
         """
         roles = "categorical", "absorb", "groups", "clusters", "by"
         labels = {
@@ -128,7 +160,17 @@ class Files:
     def summary(
         self, columns: Collection[str] | None = None, exclude: Collection[str] = ()
     ) -> CrossProducts:
-        """The sum of the summaries, each cut to `columns` and their parents, less `exclude`."""
+        """Add up the saved summaries.
+
+        Parameters
+        ----------
+        columns, exclude : list of str, optional
+            The features to keep, with their parents; and those to leave out.
+
+        Returns
+        -------
+        CrossProducts
+        """
         if not self.are_summaries:
             raise ValueError("These files hold rows, not summaries. Use dataset(y).scan().")
         terms = {term.name: term for each in self._summaries for term in each.terms}
@@ -145,10 +187,23 @@ class Files:
         family: str | None = None,
         needs_most_rows: bool = False,
     ) -> Description:
-        """What was read from these files, as `headline`, `column_notes` and `row_notes`.
+        """Say what was read from these files.
 
-        `left_out` is from `unusable`, and `family` is that of any model to be fitted. With
-        `needs_most_rows`, it is an error if over half of the rows were dropped.
+        Parameters
+        ----------
+        products : CrossProducts
+            Their summary.
+        left_out : dict, optional
+            From `unusable`.
+        family : str, optional
+            That of any model to be fitted.
+        needs_most_rows : bool
+            Raise if over half of the rows were dropped.
+
+        Returns
+        -------
+        Description
+            With a `headline`, `column_notes` and `row_notes`.
         """
         if needs_most_rows:
             advice.require_most_rows(products)
@@ -162,7 +217,11 @@ class Files:
     def check_outputs(self, paths: Sequence[Path], table: Path | None = None) -> None:
         """Refuse outputs that are inputs, each other, or unwritable, ahead of long work.
 
-        `table` is one more, for `write` or `predict`, which must not join the inputs either.
+        Parameters
+        ----------
+        paths : list of paths
+        table : path, optional
+            One more, for `write` or `predict`, which must not join the inputs either.
         """
         outputs = [fspath(each) for each in (table, *paths) if each]
         export.check_outputs(outputs, self._files, self._storage_options)
@@ -173,9 +232,20 @@ class Files:
     def write(
         self, content: Sequence[str] | pd.DataFrame, path: Path, labels: Collection[str] = ()
     ) -> str:
-        """Stream every row of some columns, or write a frame's columns, to Parquet or CSV.
+        """Write a table as Parquet or CSV.
 
-        Numbers in `labels` keep their digits as written. It returns the size, in words.
+        Parameters
+        ----------
+        content : list of str or pandas.DataFrame
+            Columns of the files, of which every row is streamed; or a frame.
+        path : str or path
+        labels : list of str
+            Columns whose numbers keep their digits as written.
+
+        Returns
+        -------
+        str
+            The table's size, in words.
         """
         self.check_outputs([], path)
         place = fspath(path), self._options_for(path)
@@ -185,7 +255,7 @@ class Files:
             )
         else:
             content = known_names(content, self.columns, "content")
-            n_rows = export.write_columns(self._source.reader, content, labels, *place)
+            n_rows = export.write_columns(self._source.reader, Request(content, labels), *place)
         return f"{counted(n_rows, 'row')} and {counted(len(list(content)), 'column')}"
 
     def predict(
@@ -195,10 +265,21 @@ class Files:
         carry: Sequence[str] | Callable[[list[str]], Sequence[str]] = (),
         **options: Any,
     ) -> str:
-        """Stream the predictions of a saved model to Parquet or CSV, and say what was written.
+        """Stream a saved model's predictions to Parquet or CSV. Warnings count irregular rows.
 
-        `carry` names columns to copy beside them, or picks them from all the names. `options` are
-        `offset`, `exposure`, `date_format` and `progress`. Warnings count new levels and blanks.
+        Parameters
+        ----------
+        model, path : str or path
+            The model's file, and the output.
+        carry : list of str or callable
+            Columns to copy beside the predictions, or a function that picks them from all.
+        **options
+            `offset`, `exposure`, `date_format` and `progress`.
+
+        Returns
+        -------
+        str
+            What was written.
         """
         loaded = load(model, storage_options=self._options_for(model))
         if isinstance(loaded, CrossProducts):

@@ -92,7 +92,17 @@ class Results:
         return 2 * (special.stdtr(self._df_inference, below) if self.use_t else special.ndtr(below))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The lower and upper limits, in columns 0 and 1."""
+        """The lower and upper limits, in columns 0 and 1.
+
+        Parameters
+        ----------
+        alpha : float
+            0.05 gives 95% intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must be between 0 and 1, such as 0.05; got {alpha!r}.")
         quantile = partial(special.stdtrit, self._df_inference) if self.use_t else special.ndtri
@@ -134,7 +144,18 @@ class Results:
     rsquared = _measure("r2")
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The coefficient table."""
+        """The coefficient table.
+
+        Parameters
+        ----------
+        alpha : float
+            0.05 gives 95% intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns `coef`, `std_err`, `t`, `p_value`, `low` and `high`.
+        """
         low, high = self.conf_int(alpha).T.to_numpy()
         columns = self.params, self.bse, self.tvalues, self.pvalues, low, high
         return pd.DataFrame(dict(zip(("coef", "std_err", "t", "p_value", "low", "high"), columns)))
@@ -211,7 +232,17 @@ class Results:
     def joint_test(self, term: str, thin: Collection[str] = ()) -> Test:
         """Wald's test of all of a term's coefficients, under the model's own covariance.
 
-        There is none under separation; nor a robust one of `thin` levels, which would pass noise.
+        Parameters
+        ----------
+        term : str
+            A feature's name.
+        thin : collection of str
+            Levels with few rows. A robust test of one would pass noise, so none is made.
+
+        Returns
+        -------
+        Test
+            With `f`, `df` and `p_value`. It is NaN where there is no test, as under separation.
         """
         coding = self.fit.models.coding
         if term not in coding.names:
@@ -241,7 +272,17 @@ class Results:
         return Test(f * (groups - df) / (groups - 1), df, groups - df)  # Hotelling's T²
 
     def summary(self, full: bool = False) -> Summary:
-        """The model's tables. Unless `full`, a term of many columns is one line."""
+        """The model's tables.
+
+        Parameters
+        ----------
+        full : bool
+            Unless true, a term of many columns is one line.
+
+        Returns
+        -------
+        str
+        """
         return Summary(model_tables(self, full=full), [])
 
     def __repr__(self) -> str:

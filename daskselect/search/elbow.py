@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..linalg.lapack import Floats, Ints
 from ..model.objective import Objective
+from ..parameters import SHARE, one_of, require
 from .forward import forward
 from .moves import first_least
 from .nested import Nested, order_of, parents_first
@@ -47,10 +48,8 @@ def find_elbow(
         raise ValueError("counts and scores must be lists of the same length, and not empty.")
     if not np.isfinite(scores).all():
         raise ValueError(f"The score at {counts[~np.isfinite(scores)][0]} features is not finite.")
-    if rule not in ("plateau", "knee", "best"):
-        raise ValueError(f"rule must be 'plateau', 'knee' or 'best'; got {rule!r}.")
-    if not 0 < fraction <= 1:
-        raise ValueError(f"fraction must be above 0 and at most 1; got {fraction!r}.")
+    require("rule", rule, one_of("plateau", "knee", "best"))
+    require("fraction", fraction, SHARE)
     order = np.argsort(counts, kind="stable")
     counts, scores = counts[order], scores[order]
     if rule == "plateau":

@@ -174,9 +174,9 @@ def test_numbers_saved_as_text_are_not_taken_for_ids(refusal, table):
 def test_the_table_is_opened_once_and_its_numbers_read_once(answer, raw, monkeypatch):
     requests, partitions = [], CsvReader.partitions
 
-    def noted(reader, columns, *options):
-        requests.append((reader, columns))
-        return partitions(reader, columns, *options)
+    def noted(reader, request):
+        requests.append((reader, request.columns))
+        return partitions(reader, request)
 
     monkeypatch.setattr(CsvReader, "partitions", noted)
     answer("select raw.csv -t y -m elbow --cv 3")

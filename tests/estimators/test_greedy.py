@@ -4,8 +4,7 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose
 from oracles import ORDINARY, Refits, assert_same_path, regression, summary_of, tables
 from sklearn.model_selection import KFold

@@ -8,8 +8,7 @@ import pytest
 import statsmodels.api as sm
 from by_hand import SELECTORS, ByHand, is_held_out
 from glm_oracles import FEATURES, GLMRefits, assert_exact, policies
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg, stats
 from tabular import Partitions, cut, partitioned

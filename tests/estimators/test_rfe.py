@@ -3,8 +3,7 @@
 import numpy as np
 import oracles
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import ORDINARY, assert_same_path, regression, summary_of, tables
 from sklearn import feature_selection

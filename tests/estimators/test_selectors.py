@@ -5,8 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import DEPENDENT, Refits, awkward_table, partitioned, regression, summary_of, tables
 from scipy import sparse

@@ -10,8 +10,7 @@ import pytest
 import scipy.sparse
 import sparse
 import statsmodels.api as sm
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from tabular import assert_agrees, numbers, reference, sales
 

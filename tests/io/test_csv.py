@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import statsmodels.api as sm
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 from daskselect import OLS
+from daskselect.io.base import Request
 from daskselect.io.files.listing import File, find_files
 from daskselect.io.text import CsvReader, ReadOptions, blocks, csv_reader, layout, rows
 
@@ -45,10 +45,10 @@ def open_csv(path, **options):
 
 def read(path, columns=None, as_labels=(), **options):
     reader = open_csv(path, **options)
-    pieces = pickle.loads(
-        pickle.dumps(reader.partitions(columns or reader.schema.names, as_labels))
+    partitions = pickle.loads(
+        pickle.dumps(reader.partitions(Request(columns or reader.schema.names, as_labels)))
     )
-    return pa.concat_tables(table for piece in pieces for table in piece()).to_pydict()
+    return pa.concat_tables(table for partition in partitions for table in partition()).to_pydict()
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def save(tmp_path):
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    """Make a few kilobytes span many pieces and blocks, and outrun the sample."""
+    """Make a few kilobytes span many partitions and blocks, and outrun the sample."""
     monkeypatch.setattr(rows, "LONGEST_ROW", 200)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 500)
     monkeypatch.setattr(csv_reader, "SMALLEST_PARTITION", 1100)
@@ -462,10 +462,10 @@ def test_a_value_too_long_to_split_around_is_refused_not_misread(save, tiny_bloc
 
 
 def test_large_files_are_split_and_small_ones_batched(save, tmp_path, tiny_blocks):
-    assert len(open_csv(save("x,y\n" + "1,2\n" * 1100)).partitions(["x"], [])) == 4
+    assert len(open_csv(save("x,y\n" + "1,2\n" * 1100)).partitions(Request(["x"]))) == 4
     for i in range(40):
         save(f"x,y\n{i},1\n", f"{i:02}.tsv")
-    assert len(open_csv(tmp_path / "*.tsv").partitions(["x"], [])) == 1
+    assert len(open_csv(tmp_path / "*.tsv").partitions(Request(["x"]))) == 1
     assert read(tmp_path / "*.tsv")["x"] == list(range(40))
 
 
@@ -492,10 +492,10 @@ def test_a_url_is_named_without_its_secrets():
             return io.BytesIO(b"x,y\n1,2\noops,3\n")
 
     file = File("https://me:hunter2@example.invalid/a.csv?key=hunter2", 15, "", Served())
-    (piece,) = CsvReader([file], ReadOptions()).partitions(["x"], [])
+    (partition,) = CsvReader([file], ReadOptions()).partitions(Request(["x"]))
     with pytest.raises(ValueError, match=r"^https://example\.invalid/a\.csv, line 3") as error:
-        list(piece())
-    assert "hunter2" not in f"{error.value} {piece}"
+        list(partition())
+    assert "hunter2" not in f"{error.value} {partition}"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 
+from daskselect.io.base import Request
 from daskselect.io.files.listing import find_files
 from daskselect.io.text import ExcelReader, ReadOptions, excel_reader, workbook
 
@@ -22,10 +23,10 @@ def open_excel(path, **options):
 
 def read(path, columns=None, as_labels=(), **options):
     reader = open_excel(path, **options)
-    pieces = pickle.loads(
-        pickle.dumps(reader.partitions(columns or reader.schema.names, as_labels))
+    partitions = pickle.loads(
+        pickle.dumps(reader.partitions(Request(columns or reader.schema.names, as_labels)))
     )
-    return pa.concat_tables(table for piece in pieces for table in piece()).to_pydict()
+    return pa.concat_tables(table for partition in partitions for table in partition()).to_pydict()
 
 
 @pytest.fixture
@@ -145,7 +146,7 @@ def test_workbooks_are_matched_by_name_and_shared_out(save, tmp_path, monkeypatc
     monkeypatch.setattr(excel_reader, "PARTITION_CELLS", 4)
     save("a.xlsx", data=ROWS[:2])
     save("b.xlsx", data=[row[::-1] for row in [ROWS[0], *ROWS[2:]]])
-    assert len(open_excel(tmp_path).partitions(["x", "town"], [])) == 2
+    assert len(open_excel(tmp_path).partitions(Request(["x", "town"]))) == 2
     assert read(tmp_path) == CLEAN
 
 

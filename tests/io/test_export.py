@@ -14,6 +14,7 @@ from fsspec.implementations.arrow import ArrowFSWrapper
 from pandas.testing import assert_frame_equal
 from pyarrow.fs import LocalFileSystem
 
+from daskselect.io.base import Request
 from daskselect.io.export import write_columns, write_tables
 from daskselect.io.files.listing import find_files
 from daskselect.io.readers import open_reader
@@ -95,7 +96,7 @@ def test_a_copy_keeps_categories(tmp_path):
     frame = pd.DataFrame({"g": pd.Categorical([3, 1]), "h": pd.Categorical(["b", "a"], ["b", "a"])})
     frame.assign(t=["u", "v"]).to_parquet(tmp_path / "a.parquet")
     reader = open_reader(find_files(tmp_path), {})
-    write_columns(reader, ["g", "h", "t"], [], tmp_path / "b.parquet")
+    write_columns(reader, Request(["g", "h", "t"]), tmp_path / "b.parquet")
     types = open_reader(find_files(tmp_path / "b.parquet"), {}).schema.types
     assert list(map(pa.types.is_dictionary, types)) == [True, True, False]
     assert_frame_equal(*(pd.read_parquet(tmp_path / f"{name}.parquet") for name in "ab"))

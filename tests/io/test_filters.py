@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from daskselect.io.base import Request
 from daskselect.io.files.listing import find_files
 from daskselect.io.readers import open_reader
 from daskselect.io.tables.containers import to_table
@@ -58,7 +59,9 @@ CASES = [
 
 def kept_in_file(path, filters):
     reader = open_reader(find_files(path), {}, filters)
-    tables = [table for piece in reader.partitions(["k", "row"], []) for table in piece()]
+    tables = [
+        table for partition in reader.partitions(Request(["k", "row"])) for table in partition()
+    ]
     return [
         row for table in tables for row in table["row"].take(filters.matching(table)).to_pylist()
     ]
@@ -105,7 +108,9 @@ def test_row_groups_are_skipped_by_a_date_given_as_text(tmp_path):
     )
     for name in ("k", "day"):
         reader = open_reader(find_files(tmp_path), {}, Filters.parse([(name, "<", "2024-07-01")]))
-        assert [len(table) for piece in reader.partitions([name], []) for table in piece()] == [2]
+        assert [
+            len(table) for partition in reader.partitions(Request([name])) for table in partition()
+        ] == [2]
 
 
 @pytest.mark.parametrize(

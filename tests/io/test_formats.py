@@ -13,6 +13,7 @@ from servers import assert_summarises, sample
 
 from daskselect import scan
 from daskselect.io import labelled
+from daskselect.io.base import Request
 from daskselect.io.files.listing import find_files
 from daskselect.io.readers import open_reader
 
@@ -23,8 +24,8 @@ def small_chunks(monkeypatch):
 
 
 def tables_of(path, columns):
-    pieces = open_reader(find_files(path), {}).partitions(columns, [])
-    return [table for piece in pieces for table in piece()]
+    partitions = open_reader(find_files(path), {}).partitions(Request(columns))
+    return [table for partition in partitions for table in partition()]
 
 
 @pytest.mark.parametrize("version", [114, 117, 118])

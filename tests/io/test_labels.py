@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose
 
 from daskselect import OLS, scan
+from daskselect.io.base import Request
 from daskselect.io.files.listing import find_files
 from daskselect.io.tables.containers import to_arrow
 from daskselect.io.tables.labels import distinct_labels, labels_of, may_differ_from_version_1
@@ -109,8 +109,10 @@ def test_a_column_has_the_same_labels_after_a_trip_through_csv(tmp_path_factory,
     path = tmp_path_factory.mktemp("labels") / "a.csv"
     frame = pd.DataFrame({"g": values, "y": 0.5})
     frame.to_csv(path, index=False)
-    (piece,) = CsvReader(find_files(path), ReadOptions(skip_rows=0)).partitions(["g"], ["g"])
-    read, held = labels(next(piece())["g"].combine_chunks()), labels(frame["g"])
+    (partition,) = CsvReader(find_files(path), ReadOptions(skip_rows=0)).partitions(
+        Request(["g"], ["g"])
+    )
+    read, held = labels(next(partition())["g"].combine_chunks()), labels(frame["g"])
     # Text does not say that 1.2345679e+08 was the float32 123456792.
     is_short = frame["g"].abs() < 2**24 if frame["g"].dtype == np.float32 else frame["y"] > 0
     assert np.array(read)[is_short].tolist() == np.array(held)[is_short].tolist()
@@ -175,7 +177,7 @@ def test_na_is_a_label_only_among_words(tmp_path, name, reader):
 
     def read(**options):
         opened = reader(find_files(tmp_path / name), ReadOptions(**options))
-        return next(opened.partitions(["land", "zip"], ["zip"])[0]()).to_pydict()
+        return next(opened.partitions(Request(["land", "zip"], ["zip"]))[0]()).to_pydict()
 
     assert read() == {"land": ["EU", "NA", None, None], "zip": ["1", None, "2", "3"]}
     assert read(na_values=["NA"])["land"] == ["EU", None, None, None]

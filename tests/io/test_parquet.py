@@ -11,6 +11,7 @@ import pytest
 from servers import assert_summarises, sample, write_parts
 
 from daskselect import scan
+from daskselect.io.base import Request
 from daskselect.io.files import parquet, row_groups
 from daskselect.io.files.listing import find_files
 from daskselect.io.tables.filters import Filters
@@ -19,7 +20,7 @@ from daskselect.io.tables.filters import Filters
 def read(path, filters=None, columns=("x0", "y")):
     """The tables that each task reads."""
     reader = parquet.ParquetReader(find_files(path), Filters.parse(filters), [])
-    return [list(piece()) for piece in reader.partitions(columns, [])]
+    return [list(partition()) for partition in reader.partitions(Request(columns))]
 
 
 def n_rows(tasks):
@@ -45,9 +46,9 @@ def test_a_huge_row_group_is_read_in_bounded_memory(tmp_path, monkeypatch):
     frame, path = sample(600_000), tmp_path / "a.parquet"
     frame.to_parquet(path, row_group_size=len(frame), use_dictionary=False)
     monkeypatch.setattr(row_groups, "MAX_TASK_BYTES", 2**19)
-    pieces = parquet.ParquetReader(find_files(path), None, []).partitions(list(frame), [])
+    partitions = parquet.ParquetReader(find_files(path), None, []).partitions(Request(list(frame)))
     before = pa.total_allocated_bytes()
-    held = [pa.total_allocated_bytes() - before for piece in pieces for _ in piece()]
+    held = [pa.total_allocated_bytes() - before for partition in partitions for _ in partition()]
     assert max(held) < path.stat().st_size / 2
     assert_summarises(scan(path, "y"), frame)
 
@@ -57,9 +58,11 @@ def test_a_task_of_several_large_row_groups_keeps_no_decoders(tmp_path, monkeypa
     frame.to_parquet(path, row_group_size=50_000)
     monkeypatch.setattr(row_groups, "MAX_TASK_BYTES", 10**7)
     monkeypatch.setattr(parquet, "task_bytes", lambda *_: 10**9)
-    (piece,) = parquet.ParquetReader(find_files(path), None, []).partitions(list(frame), [])
+    (partition,) = parquet.ParquetReader(find_files(path), None, []).partitions(
+        Request(list(frame))
+    )
     before = pa.total_allocated_bytes()
-    table = next(tables := piece())
+    table = next(tables := partition())
     assert pa.total_allocated_bytes() - before < 2 * table.nbytes  # decoders take 3 times as much
     assert [len(table), *map(len, tables)] == [50_000, 50_000]
 
@@ -71,9 +74,11 @@ def test_thousands_of_tiny_files_are_batched_and_one_footer_is_read(tmp_path, mo
         pq.write_table(table.slice(2 * number, 2), tmp_path / f"{number}.parquet")
     footers, read_metadata = [], pq.read_metadata
     monkeypatch.setattr(pq, "read_metadata", lambda f: footers.append(f) or read_metadata(f))
-    pieces = parquet.ParquetReader(find_files(tmp_path), None, []).partitions(["x0", "y"], [])
+    partitions = parquet.ParquetReader(find_files(tmp_path), None, []).partitions(
+        Request(["x0", "y"])
+    )
     assert len(footers) == 1
-    assert 8 <= len(pieces) <= 16
+    assert 8 <= len(partitions) <= 16
     assert_summarises(scan(tmp_path, "y"), frame)
 
 

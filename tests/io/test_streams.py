@@ -15,6 +15,7 @@ import pytest
 from servers import sample
 
 from daskselect.io import streams
+from daskselect.io.base import Request
 from daskselect.io.files.listing import find_files
 from daskselect.io.streams import open_stream
 
@@ -48,9 +49,9 @@ class Foreign:
 
 
 def tables_of(reader, columns):
-    pieces = reader.partitions(columns, [])
-    pieces = pieces if reader.is_local else pickle.loads(pickle.dumps(pieces))
-    return [table for piece in pieces for table in piece()]
+    partitions = reader.partitions(Request(columns))
+    partitions = partitions if reader.is_local else pickle.loads(pickle.dumps(partitions))
+    return [table for partition in partitions for table in partition()]
 
 
 def scatter_of(reader, columns):
@@ -89,9 +90,9 @@ def test_a_stream_is_read_no_further_than_needed_and_not_twice():
     made, table = [], pa.table(FRAME)
     batches = (made.append(1) or batch for batch in table.to_batches(10))
     stream = pa.RecordBatchReader.from_batches(table.schema, batches)
-    (piece,) = open_stream(stream).partitions(["y"], [])
+    (partition,) = open_stream(stream).partitions(Request(["y"]))
     assert not made
-    assert [len(made) for _ in piece()] == [7, 14, 21, 28, 30]
+    assert [len(made) for _ in partition()] == [7, 14, 21, 28, 30]
     with pytest.raises(ValueError, match="read already"):
         tables_of(open_stream(stream), ["y"])
 
@@ -175,7 +176,7 @@ def test_a_dataset_keeps_its_filter_and_its_partitions(tmp_path, monkeypatch, fo
     ds.write_dataset(pa.table(FRAME), tmp_path, **options)
     dataset = ds.dataset(tmp_path, format=form, partitioning="hive")
     reader = open_stream(dataset.filter(ds.field("k") > 0).filter(ds.field("x0") > 0))
-    assert len(reader.partitions(["y"], [])) == min(most, 2)
+    assert len(reader.partitions(Request(["y"]))) == min(most, 2)
     expected = FRAME.query("k > 0 and x0 > 0").sort_values("k", kind="stable")
     assert scatter_of(reader, ["y", "k"]) == expected[["y", "k"]].to_dict("list")
     assert tables_of(open_stream(dataset.filter(ds.field("k") > 5)), ["y"]) == []
@@ -189,6 +190,6 @@ def test_a_delta_table_after_a_delete(tmp_path):
     found = pd.DataFrame(scatter_of(reader, ["y", "k"])).sort_values("y")
     expected = frame.query("x0 >= 0 and k != 1").sort_values("y")
     assert found.to_dict("list") == expected[["y", "k"]].to_dict("list")
-    assert len(reader.partitions(["y"], [])) == 2
+    assert len(reader.partitions(Request(["y"]))) == 2
     with pytest.raises(ValueError, match=r"is a Delta table.*to_pyarrow_dataset"):
         find_files(tmp_path / "k=0")

@@ -9,6 +9,7 @@ from servers import sample
 
 from daskselect import scan
 from daskselect.io import survey
+from daskselect.io.base import Request
 from daskselect.io.export import write_columns
 from daskselect.io.files.listing import find_files
 from daskselect.io.readers import open_reader
@@ -62,7 +63,7 @@ def test_long_labels_stay_coded(tmp_path):
     try:
         assert survey.unfit_columns(reader, ["g"]) == {}
         assert survey.condition_on(reader, "g", "=", "a", False) == ("g", "=", "a")
-        assert write_columns(reader, ["g"], [], tmp_path / "b.parquet") == 4000
+        assert write_columns(reader, Request(["g"]), tmp_path / "b.parquet") == 4000
     finally:
         pa.set_memory_pool(usual)
     assert 0 < pool.max_memory() < 4000 * 100_000 / 2

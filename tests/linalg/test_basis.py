@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from daskselect.linalg import basis, lapack
+from daskselect.linalg.scatter import ALIAS_TOLERANCE
 
 
 @pytest.mark.parametrize("width", [3, 40, 300])
@@ -13,7 +14,7 @@ def test_probes_agree_with_the_inverse(width, distance, monkeypatch):
     rows = rng.standard_normal((2 * width, width + 1))
     rows[:, 0] *= 1e4
     rows[:, 1] = rows[:, 0] + rows[:, -2] + distance * rows[:, 1]
-    factor, noise = lapack.triangle(rows), basis.ALIAS_TOLERANCE * lapack.column_norms(rows)
+    factor, noise = lapack.triangle(rows), ALIAS_TOLERANCE * lapack.column_norms(rows)
     quick = basis.Basis.of(factor, noise, width)
     is_proved = basis.are_independent(factor, noise, width)
     monkeypatch.setattr(basis, "FAR_FROM_ALIASED", 0.0)

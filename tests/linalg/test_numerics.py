@@ -5,8 +5,7 @@ import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 from numpy.testing import assert_allclose
 
 from daskselect import OLS, RFE, BackwardElimination, ForwardSelection, StepwiseSelection, scan

@@ -15,8 +15,7 @@ from by_hand import (
     splits,
     three_folds,
 )
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 from numpy.testing import assert_allclose
 from sklearn.metrics import mean_absolute_error, r2_score
 from tabular import Partitions, cut, partitioned

@@ -25,8 +25,7 @@ from servers import (
 )
 
 from daskselect import OLS, BackwardElimination, Dataset, scan
-from daskselect.passes.running import cluster as cluster_module
-from daskselect.passes.running import progress, schedule
+from daskselect.passes.running import cluster as cluster_module, progress, schedule
 from daskselect.passes.running.tasks import Tasks
 
 FRAME = sample(4000).assign(town=list("abcd") * 1000)
@@ -163,7 +162,7 @@ def test_only_one_summary_reaches_the_client(client, files, monkeypatch):
     monkeypatch.setattr(client, "gather", lambda f: received.extend(gather(f)) or received)
     scan(files, "y", cv=3)
     (total,) = received
-    assert [each.rows.centred.shape for each in total.result.values()] == [(8, 8)] * 3
+    assert [each.scatter.centred.shape for each in total.result.values()] == [(8, 8)] * 3
     assert sys.getsizeof(total) >= 3 * 8 * 8 * 8
 
 

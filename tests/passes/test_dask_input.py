@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import sparse
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from tabular import Partitions, assert_agrees, cut, numbers, partitioned, reference, sales
 from threadpoolctl import threadpool_info, threadpool_limits

@@ -12,7 +12,7 @@ from math import inf
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..base import ExpectedColumns, Partition, Reader, index_columns_of
+from ..base import ExpectedColumns, Partition, Reader, Request, index_columns_of
 from ..formats import PROBING_THREADS
 from ..sizes import share_out, task_bytes
 from ..tables.containers import require_unique
@@ -46,12 +46,9 @@ class ParquetReader(Reader):
         folders = [(f.name, pa.dictionary(pa.int32(), f.type)) for f in self._keys.schema]
         self.schema = self._with_types_for_nulls(pa.schema([*stored, *folders]))
 
-    def partitions(
-        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Partition]:
+    def partitions(self, request: Request) -> list[Partition]:
         costs = {n: max(self._files[n].size, OPENING_BYTES) for n in self._wanted_files()}
-        width = width or len(columns)
-        limit = task_bytes(sum(costs.values()), width)
+        limit = task_bytes(sum(costs.values()), request.width)
         folders, splits = self._keys.to_pydict(), []
         for number, cost in costs.items():
             file = self._files[number]
@@ -60,8 +57,8 @@ class ParquetReader(Reader):
             n = max(1, min(round(cost / limit), n_groups))
             splits += [(Split(file, keys, part, n), inf if n > 1 else cost) for part in range(n)]
         batches = share_out(splits, (1 - LEEWAY) * limit, (1 + LEEWAY) * limit)
-        expected = ExpectedColumns.of(self.schema, columns, as_labels, self._excluded)
-        scan = ScanOptions(expected, self._filters, width, is_only_task=len(batches) == 1)
+        expected = ExpectedColumns.of(self.schema, request, self._excluded)
+        scan = ScanOptions(expected, self._filters, request.width, is_only_task=len(batches) == 1)
         return [partial(read_splits, scan, batch) for batch in batches]
 
     def names_by_file(self) -> dict[str, Collection[str]]:

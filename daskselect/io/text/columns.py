@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -49,6 +49,7 @@ class Column(NamedTuple):
     name: str
     kind: pa.DataType
     as_label: bool
+    is_carried: bool
 
     @property
     def is_numeric(self) -> bool:
@@ -124,8 +125,6 @@ class Converter:
     notation: Notation
     codes: tuple[str, ...]
     trained: Sequence[str] = ()  # those that a model masks in its own labels, and not in ids
-    keeps_blank_rows: bool = False
-    carried: Collection[str] = ()  # labels that are only copied, and may be keys
 
     @cached_property
     def numeric_codes(self) -> list[str]:
@@ -199,7 +198,7 @@ class Converter:
         return digits.cast(pa.float64())
 
     def _levels(self, column: Column, distinct: pa.Array) -> pa.Array:
-        if column.name in self.carried:
+        if column.is_carried:
             text = _without(trimmed(distinct), [""])
             are_numbers = matches(text, NUMBER).true_count and not matches(text, _KEY).true_count
             is_measure = column.kind == pa.float64() and are_numbers

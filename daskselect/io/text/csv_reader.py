@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ...messages import Option, refusal
 from ...model.conventions import Conventions
-from ..base import Partition
+from ..base import Partition, Request
 from ..files.file import File
 from ..sizes import even_cuts, share_out
 from .blocks import read_range, read_stream
@@ -57,11 +57,9 @@ class CsvReader(TextReader):
             notation = Notation.of(options, mark, trained.decimal_comma).learn(trimmed(cells))
             self._converters[mark] = Converter(notation, options.missing_codes, trained.na_values)
 
-    def partitions(
-        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Partition]:
-        wanted = self._columns(columns, as_labels)
-        return [partial(_read, spans, wanted, self._converters) for spans in _plan(self._layouts)]
+    def partitions(self, request: Request) -> list[Partition]:
+        read = partial(_read, self._columns(request), self._converters, request.keeps_blank_rows)
+        return [partial(read, spans) for spans in _plan(self._layouts)]
 
 
 def _plan(layouts: Sequence[CsvLayout]) -> list[list[Span]]:
@@ -81,9 +79,13 @@ def _plan(layouts: Sequence[CsvLayout]) -> list[list[Span]]:
 
 
 def _read(
-    spans: Sequence[Span], columns: Sequence[Column], converters: Mapping[str, Converter]
+    columns: Sequence[Column],
+    converters: Mapping[str, Converter],
+    keeps_blank_rows: bool,
+    spans: Sequence[Span],
 ) -> Iterator[pa.Table]:
     for layout, start, stop in spans:
         for block in read_range(layout, start, stop) if layout.is_seekable else read_stream(layout):
             if block.data:
-                yield BlockParser(block, columns, converters[layout.delimiter]).parse()
+                converter = converters[layout.delimiter]
+                yield BlockParser(block, columns, converter, keeps_blank_rows).parse()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ...messages import Option, refusal
 from ...model.conventions import Conventions
-from ..base import Partition
+from ..base import Partition, Request
 from ..files.file import File
 from .columns import CellError, Column, Converter, sample_of, trimmed
 from .margins import Grid, explain_totals, skipped, totals_label
@@ -45,12 +45,10 @@ class ExcelReader(TextReader):
                 notation = replace(notation, point_is_usual=True)
             self._converters[sheet] = Converter(notation, options.missing_codes, trained.na_values)
 
-    def partitions(
-        self, columns: Sequence[str], as_labels: Collection[str], width: int = 0
-    ) -> list[Partition]:
-        wanted = self._columns(columns, as_labels)
-        table = pa.concat_tables(s.convert(wanted, each) for s, each in self._converters.items())
-        step = max(PARTITION_CELLS // max(width or len(columns), 1), 1)
+    def partitions(self, request: Request) -> list[Partition]:
+        wanted, sheets = self._columns(request), self._converters.items()
+        table = pa.concat_tables(s.convert(wanted, c, request.keeps_blank_rows) for s, c in sheets)
+        step = max(PARTITION_CELLS // request.width, 1)
         # A slice would pickle the whole table, so take copies.
         shares = np.split(np.arange(len(table)), range(step, len(table), step))
         return [partial(iter, [table.take(rows)]) for rows in shares]
@@ -87,7 +85,9 @@ class Sheet:
         typed = [self.text[name].filter(pc.invert(self.is_number[name])) for name in numeric]
         return trimmed(pa.chunked_array(typed, pa.string()).combine_chunks())
 
-    def convert(self, columns: Sequence[Column], converter: Converter) -> pa.Table:
+    def convert(
+        self, columns: Sequence[Column], converter: Converter, keeps_blank_rows: bool
+    ) -> pa.Table:
         arrays = {}
         for column in columns:
             text = self.text[column.name]
@@ -99,7 +99,7 @@ class Sheet:
             except CellError as error:
                 place = f"{self.name}, row {self.row_numbers[error.args[0]]}: "
                 raise refusal(place, *error.args[1:]) from None
-        if not (converter.keeps_blank_rows and self.row_numbers):
+        if not (keeps_blank_rows and self.row_numbers):
             return pa.table(arrays)
         every = pa.array(range(self._first_number, self.row_numbers[-1] + 1))
         return pa.table(arrays).take(pc.index_in(every, pa.array(self.row_numbers)))

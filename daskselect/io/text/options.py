@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 from ...messages import must_be
+from ...parameters import BOOLEAN, check, optional, validate
 
 THOUSANDS_MARKS = (",", ".", " ", "'")
+
+
+def _is_encoding(name: str) -> bool:
+    try:
+        return bool("a".encode(name))
+    except (LookupError, TypeError, ValueError):
+        return False
+
+
+def _option(expected: str, test: Callable[[Any], object]) -> Any:
+    return field(default=None, metadata=optional(check(expected, test)))
 
 
 @dataclass(frozen=True)
@@ -36,24 +48,34 @@ class ReadOptions:
         There is no row of names. The columns are called `x0`, `x1` and so on.
     """
 
-    delimiter: str | None = None
-    decimal: str | None = None
-    thousands: str | None = None
-    encoding: str | None = None
-    skip_rows: int | None = None
-    na_values: Iterable[str | float] | str | float | None = None
-    sheet: str | int | None = None
-    no_header: bool = False
+    delimiter: str | None = _option(
+        "one ASCII character other than a quote or a line break",
+        lambda v: isinstance(v, str) and len(v) == 1 and v.isascii() and v not in '"\r\n\0',
+    )
+    decimal: str | None = _option('"." or ","', lambda v: v in (".", ","))
+    thousands: str | None = _option(
+        "a comma, a point, a space or an apostrophe", THOUSANDS_MARKS.__contains__
+    )
+    encoding: str | None = _option('the name of an encoding, such as "cp1251"', _is_encoding)
+    skip_rows: int | None = _option(
+        "a whole number, 0 or more", lambda v: type(v) is int and v >= 0
+    )
+    na_values: Collection[str | float] | str | float | None = _option(
+        "words and numbers", lambda v: all(isinstance(c, str | Real) for c in v)
+    )
+    sheet: str | int | None = _option(
+        "a name, or a position from 1", lambda v: isinstance(v, str) or (type(v) is int and v > 0)
+    )
+    no_header: bool = field(default=False, metadata=optional(BOOLEAN))
 
     def __post_init__(self) -> None:
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
-        if (codes := self.na_values) is not None:
-            is_list = isinstance(codes, Iterable) and not isinstance(codes, str)
-            object.__setattr__(self, "na_values", tuple(codes) if is_list else (codes,))  # type: ignore[arg-type]
-        for name, (expected, is_valid) in _RULES.items():
-            if (value := getattr(self, name)) is not None and not is_valid(value):
-                raise must_be(name, expected, value)
+        if isinstance(codes := self.na_values, Iterable) and not isinstance(codes, str):
+            object.__setattr__(self, "na_values", tuple(codes))
+        elif codes is not None:
+            object.__setattr__(self, "na_values", (codes,))
+        validate(self)
         if self.thousands and self.thousands == self.decimal:
             raise must_be("thousands", "different from the decimal mark", self.thousands)
 
@@ -61,28 +83,3 @@ class ReadOptions:
     def missing_codes(self) -> tuple[str, ...]:
         codes = self.na_values if isinstance(self.na_values, tuple) else ()
         return tuple(str(code).strip() for code in codes)
-
-
-def _is_encoding(name: str) -> bool:
-    try:
-        return bool("a".encode(name))
-    except (LookupError, TypeError, ValueError):
-        return False
-
-
-_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "delimiter": (
-        "one ASCII character other than a quote or a line break",
-        lambda v: isinstance(v, str) and len(v) == 1 and v.isascii() and v not in '"\r\n\0',
-    ),
-    "decimal": ('"." or ","', lambda v: v in (".", ",")),
-    "thousands": ("a comma, a point, a space or an apostrophe", lambda v: v in THOUSANDS_MARKS),
-    "encoding": ('the name of an encoding, such as "utf-8" or "cp1251"', _is_encoding),
-    "skip_rows": ("a whole number, 0 or more", lambda v: type(v) is int and v >= 0),
-    "na_values": ("words and numbers", lambda v: all(isinstance(code, str | Real) for code in v)),
-    "sheet": (
-        "a name, or a position from 1",
-        lambda v: isinstance(v, str) or (type(v) is int and v > 0),
-    ),
-    "no_header": ("True or False", lambda v: v in (True, False)),
-}

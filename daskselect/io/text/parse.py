@@ -26,10 +26,16 @@ LABELS = pa.dictionary(pa.int32(), pa.string())
 class BlockParser:
     """Parses one block. Clean rows go straight to numbers; others take a detour through text."""
 
-    def __init__(self, block: CsvBlock, columns: Sequence[Column], converter: Converter) -> None:
+    def __init__(
+        self,
+        block: CsvBlock,
+        columns: Sequence[Column],
+        converter: Converter,
+        keeps_blank_rows: bool,
+    ) -> None:
         self.block, self.layout = block, block.layout
         self.columns, self.converter = columns, converter
-        self.keeps_blank_rows = converter.keeps_blank_rows
+        self.keeps_blank_rows = keeps_blank_rows
         self.positions = [self.layout.positions[column.name] for column in columns]
         self.unnamed = sorted(set(range(self.layout.width)) - set(self.layout.positions.values()))
         self.delimiter = self.layout.delimiter[0]

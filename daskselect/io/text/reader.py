@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from copy import copy
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from ...messages import or_exclude, refusal, shown
 from ...model.conventions import Conventions
-from ..base import Reader
+from ..base import Reader, Request
 from .columns import Column, Converter, SampledCells, infer_schema
 
 MOST_NOTES = 6  # a folder may have a title in every file
@@ -49,17 +47,13 @@ class TextReader(Reader):
     def names_by_file(self) -> dict[str, Collection[str]]:
         return dict(self._names)
 
-    def for_scoring(self, carried: Collection[str]) -> Reader:
-        other, own = copy(self), self._converters.items()
-        other._converters = {k: replace(v, keeps_blank_rows=True, carried=carried) for k, v in own}
-        return other
-
-    def _columns(self, names: Sequence[str], as_labels: Collection[str]) -> list[Column]:
+    def _columns(self, request: Request) -> list[Column]:
         """Describe the requested columns, which every file must have."""
+        names, labels, carried = request.columns, request.labels, request.carried
         for file, present in self._names.items():
             if absent := [name for name in names if name not in present]:
                 problem = f"{file} has no column {shown(absent[0])}, which other files have. "
                 raise refusal(problem, "Give it one name in every file", or_exclude(absent[0]))
         kinds = dict(zip(self.schema.names, self.schema.types))
-        kinds |= {name: pa.string() for name in self.conventions.is_text if name in as_labels}
-        return [Column(name, kinds[name], name in as_labels) for name in names]
+        kinds |= {name: pa.string() for name in self.conventions.is_text if name in labels}
+        return [Column(name, kinds[name], name in labels, name in carried) for name in names]

@@ -74,7 +74,7 @@ def thread_map(function: Callable[..., Any], *items: Iterable[Any]) -> list[Any]
 
 def task_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     """Map in parallel. Large data bound to `function` travels to each worker once."""
-    getters = [VersionChecked(partial(_itself, item)) for item in items]
+    getters = [VersionChecked(partial(identity, item)) for item in items]
     call, keys = VersionChecked(partial(_on_one_thread, function)), new_keys("search", len(getters))
     graph = {key: Task(key, call, getter) for key, getter in zip(keys, getters)}
     return run(Tasks(graph, keys)) if keys else []
@@ -114,7 +114,7 @@ def n_threads(limit: int | None = None) -> int:
     return min(allowed, limit or allowed)
 
 
-def _itself(item: Any) -> Any:
+def identity(item: Any) -> Any:
     return item
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...compat import parquet_files
+from ...io.base import Request
 from ...io.files.listing import File
 from ...io.files.parquet import ParquetReader
 from ...io.tables.containers import column_kinds
@@ -14,7 +15,7 @@ from ...io.tables.kinds import Kind
 from ...io.tables.table import Table
 from ..running.tasks import Tasks
 from .readers import ReaderSource
-from .source import Request, Work
+from .source import Work
 
 
 def direct_tasks(frame: Any, work: Work, request: Request) -> Tasks | None:

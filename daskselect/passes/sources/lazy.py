@@ -18,12 +18,14 @@ from dask.array.dispatch import concatenate_lookup
 from dask.core import flatten
 
 from ...compat import dask_meta, share_source, shuffles_in
+from ...io.base import Request
 from ...io.tables.containers import is_frame, is_lazy, name_of, to_table
+from ...io.tables.table import Table
 from ..running.tasks import Tasks
 from ..running.version_check import VersionChecked
 from .direct import direct_tasks
 from .memory import require_same_length, shuffled_error, with_vectors
-from .source import ContainerSource, Request, Work
+from .source import ContainerSource, Work
 
 
 class LazySource(ContainerSource):
@@ -52,9 +54,9 @@ def _shuffles_of(data: Any) -> int:
 def _tasks(X: Any, work: Work, request: Request, is_sorted: bool) -> Tasks:
     count, vectors = X.npartitions if is_frame(X) else X.numblocks[0], [*request.vectors.values()]
     are_lazy = {name: is_lazy(vector) for name, vector in request.vectors.items()}
-    read = partial(_read_partition, partial(work, count), request.columns, are_lazy, is_sorted)
+    read = partial(_read_partition, request.columns, are_lazy, is_sorted)
     if is_frame(X) and all(_is_series(each) and _same_partitions(X, each) for each in vectors):
-        scan = VersionChecked(partial(_with_partition_info, read=read))
+        scan = VersionChecked(partial(_on_partition, work=partial(work, count), read=read))
         with suppress(TypeError):  # Dask cannot optimise Parquet columns beside their own index
             results = map_frames(scan, X, *vectors, meta=(None, object), token="scan").optimize()
             return Tasks(dict(results.__dask_graph__()), results.__dask_keys__())
@@ -62,7 +64,7 @@ def _tasks(X: Any, work: Work, request: Request, is_sorted: bool) -> Tasks:
     numbers = da.arange(rows.numblocks[0], chunks=1)
     pairs = [part for each in (numbers, *vectors) for part in (each, "i")]
     results = da.blockwise(
-        VersionChecked(partial(_with_block_number, read)),
+        VersionChecked(partial(_on_block, partial(work, count), read)),
         "i",
         *(rows, "ij"[: rows.ndim], *pairs),
         align_arrays=False,
@@ -129,24 +131,23 @@ def _take_columns(partition: pd.DataFrame, labels: list[Any]) -> pd.DataFrame:
     return partition[labels]
 
 
-def _with_partition_info(*parts: Any, read: Any, partition_info: dict[str, Any]) -> Any:
-    return read(partition_info["number"], *parts)
+def _on_partition(*parts: Any, work: Any, read: Any, partition_info: dict[str, Any]) -> Any:
+    return work(number := partition_info["number"], [read(number, *parts)])
 
 
-def _with_block_number(read: Any, rows: Any, number: np.ndarray, *vectors: Any) -> Any:
+def _on_block(work: Any, read: Any, rows: Any, numbers: np.ndarray, *vectors: Any) -> Any:
     rows = _join_blocks(rows) if isinstance(rows, list) else rows
-    return read(int(number[0]), rows, *vectors)
+    return work(number := int(numbers[0]), [read(number, rows, *vectors)])
 
 
 def _read_partition(
-    work: Any,
     columns: Sequence[str],
     are_lazy: Mapping[str, bool],
     is_sorted: bool,
     number: int,
     rows: Any,
     *vectors: Any,
-) -> Any:
+) -> Table:
     for (name, was_lazy), vector in zip(are_lazy.items(), vectors):
         require_same_length(rows, vector, name, f" in partition {number}")
         is_indexed = is_frame(rows) and isinstance(vector, pd.Series)
@@ -163,7 +164,7 @@ def _read_partition(
             for each in (*vectors, rows)
         )
         table = table.take(np.lexsort([each.to_numpy() for each in hashes]))
-    return work(number, [table])
+    return table
 
 
 def _match(own: pd.Index, other: pd.Index, was_lazy: bool) -> bool:

@@ -11,13 +11,14 @@ import pandas as pd
 from dask.task_spec import Task
 
 from ...compat import shuffles_in
+from ...io.base import Request
 from ...io.sizes import LARGE_SLICE_BYTES, efficient_bytes, even_cuts, task_bytes
 from ...io.tables.columns import SparseColumns
 from ...io.tables.containers import is_lazy, to_arrow, to_table
 from ...io.tables.table import Table
 from ...linalg.blas import THREADED_WIDTH
 from ..running.tasks import Tasks, new_keys
-from .source import ContainerSource, Request, Work
+from .source import ContainerSource, Work
 
 
 class MemorySource(ContainerSource):
@@ -30,7 +31,7 @@ class MemorySource(ContainerSource):
     def tasks(self, work: Work, request: Request) -> Tasks:
         vectors = {name: self._paired(name, each) for name, each in request.vectors.items()}
         table = with_vectors(to_table(self.X, request.columns), vectors)
-        width = request.cut_for or len(request.columns)
+        width = request.width
         # BLAS shares a wide slice out among its threads, which spares a merge of two large factors.
         least = efficient_bytes(width) if width >= THREADED_WIDTH else 0
         least = LARGE_SLICE_BYTES if request.cut_for or request.has_levels else least

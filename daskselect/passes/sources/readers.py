@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 from dask.task_spec import Task
 
-from ...io.base import TRAITS, Partition, Reader
+from ...io.base import TRAITS, Partition, Reader, Request
 from ...io.sizes import efficient_bytes
 from ...io.tables.columns import ArrowColumns
 from ...io.tables.kinds import Kind, kind_of_arrow, time_zone_of
 from ...io.tables.table import Table
 from ..running.tasks import Tasks, new_keys
 from ..running.version_check import VersionChecked
-from .source import Request, Source, Work
+from .source import Source, Work
 
 MIN_CHUNK_BYTES = 16 * 2**20  # tables smaller than this are joined before they are summarised
 
@@ -31,27 +31,20 @@ class ReaderSource(Source):
         return time_zone_of(self.reader.schema.field(name).type)
 
     def tasks(self, work: Work, request: Request) -> Tasks:
-        partitions = self.partitions(request.columns, request.labels, request.cut_for)
+        partitions = self.partitions(request)
         read, keys = (
             VersionChecked(partial(_work_on, work, partitions)),
             new_keys("scan", len(partitions)),
         )
         return Tasks({k: Task(k, read, k[1]) for k in keys}, keys, self.is_local)
 
-    def for_scoring(self, carried: Collection[str] = ()) -> ReaderSource:
-        return ReaderSource(self.reader.for_scoring(carried))
-
-    def partitions(
-        self, columns: Sequence[str], labels: Collection[str], width: int | None = None
-    ) -> list[Callable[[], Iterator[Table]]]:
+    def partitions(self, request: Request) -> list[Callable[[], Iterator[Table]]]:
         """Each task's share of the rows, in order."""
-        width = width or len(columns)
+        columns = request.columns
         ordered = {name for name in columns if self.kinds[name] is Kind.CATEGORY}
         ordered.difference_update(self.folder_columns)
-        read = partial(_read_partition, frozenset(columns) - ordered, width)
-        return [
-            partial(read, partition) for partition in self.reader.partitions(columns, labels, width)
-        ]
+        read = partial(_read_partition, frozenset(columns) - ordered, request.width)
+        return [partial(read, partition) for partition in self.reader.partitions(request)]
 
 
 def _work_on(work: Work, partitions: Sequence[Callable[[], Iterator[Table]]], number: int) -> Any:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from ...io.base import Traits
+from ...io.base import Request, Traits
 from ...io.tables.containers import column_kinds, has_names, is_frame
 from ...io.tables.kinds import Kind, time_zone_of
 from ...io.tables.table import Table
@@ -14,14 +14,6 @@ from ..running.tasks import Tasks
 
 Work = Callable[[int, int, Iterable[Table]], Any]
 """Reduces the tables of one partition, given the number of partitions and its own."""
-
-
-class Request(NamedTuple):
-    columns: Sequence[str]
-    labels: Collection[str] = ()  # those whose numbers name things, and must not be rounded
-    vectors: Mapping[str, Any] = {}  # more columns, which were passed beside X
-    cut_for: int | None = None  # for folds by position: cut the rows as for this many columns
-    has_levels: bool = False  # a result has a row for each level or group, so merges are slow
 
 
 class Source(Traits, ABC):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...linalg.basis import Basis
 from ...linalg.lapack import triangle
-from .tree import Columns, fit, triangulate
+from .tree import ColumnInfo, fit, triangulate
 
 # One step of the tree cannot be interrupted, and its cost grows with the cube of the width.
 MAX_COLUMNS = 600
@@ -80,7 +80,7 @@ class Choice:
         needs = needs[np.ix_(self.free, self.free)]
         nested = np.logical_or(needs.any(axis=0), needs.any(axis=1))
         self.factor = triangulate(left, order, kept_noise)
-        self.columns = Columns(
+        self.columns = ColumnInfo(
             np.repeat(np.arange(len(width)), width), noise[order], width, needs, nested
         )
 

@@ -30,7 +30,7 @@ NODE_FLOPS = 10_000
 WORKSPACE_FLOATS = 8_200_000
 
 
-class Columns(NamedTuple):
+class ColumnInfo(NamedTuple):
     """What the tree knows of the columns and of the terms that they belong to."""
 
     term: np.ndarray  # by column
@@ -76,7 +76,7 @@ class NodeStack(NamedTuple):
     factor: np.ndarray  # by buffer: valid from row and column `start` on
 
     @classmethod
-    def empty(cls, columns: Columns) -> "NodeStack":
+    def empty(cls, columns: ColumnInfo) -> "NodeStack":
         slots, side = len(columns.width) + 1, len(columns.term) + 1
         n_buffers = min(slots + 1, max(2, WORKSPACE_FLOATS // side**2))
         return cls(
@@ -117,7 +117,7 @@ def triangulate(matrix: np.ndarray, order: np.ndarray, noise: np.ndarray) -> np.
 
 
 @vectorised
-def fit(factor: np.ndarray, columns: Columns, chosen: np.ndarray) -> tuple[int, float]:
+def fit(factor: np.ndarray, columns: ColumnInfo, chosen: np.ndarray) -> tuple[int, float]:
     """Return the rank and RSS of a mask of terms.
 
     The rank is -1 if one of them lacks a parent or adds no rank to the others.
@@ -155,7 +155,7 @@ def _rank(factor: np.ndarray, start: int, stop: int) -> int:
 
 
 @vectorised
-def _count_terms(order: np.ndarray, start: int, columns: Columns) -> int:
+def _count_terms(order: np.ndarray, start: int, columns: ColumnInfo) -> int:
     count = 0
     while start < len(order):
         start += columns.width[columns.term[order[start]]]
@@ -225,7 +225,7 @@ def _move_forward(
 
 @vectorised
 def _move_term(
-    factor: np.ndarray, order: np.ndarray, columns: Columns, source: int, target: int
+    factor: np.ndarray, order: np.ndarray, columns: ColumnInfo, source: int, target: int
 ) -> int:
     """Move the term that begins at `source` to the front. Return the position after it."""
     width = columns.width[columns.term[order[source]]]
@@ -297,7 +297,7 @@ def _rss(factor: np.ndarray, start: int) -> float:
 
 @vectorised
 def _most_useful(
-    order: np.ndarray, start: int, cost: np.ndarray, floor: float, columns: Columns
+    order: np.ndarray, start: int, cost: np.ndarray, floor: float, columns: ColumnInfo
 ) -> tuple[int, float]:
     """Return the position of the costliest free term, or of one that it needs, and the cost.
 
@@ -347,7 +347,7 @@ def _can_precede(
 @vectorised
 def _promising(
     goal: Goal,
-    columns: Columns,
+    columns: ColumnInfo,
     factor: np.ndarray,
     order: np.ndarray,
     start: int,
@@ -398,7 +398,7 @@ def _copy_without(
     child: int,
     start: int,
     stop: int,
-    columns: Columns,
+    columns: ColumnInfo,
     row: np.ndarray,
 ) -> None:
     """Copy a node without its first free term, at `start:stop`, or any term that needs it."""
@@ -435,7 +435,7 @@ def _copy_without(
 def advance(
     stack: NodeStack,
     whole: np.ndarray,
-    columns: Columns,
+    columns: ColumnInfo,
     goal: Goal,
     found: np.ndarray,
     budget: int,

@@ -1,26 +1,26 @@
-"""What an estimator's parameters may be. Each check is the metadata of a dataclass field."""
+"""What a parameter may be. A check serves as the metadata of a dataclass field."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from ..messages import must_be
+from .messages import must_be
 
-Check = dict[str, Any]
+Check = Mapping[str, Any]
 
 
 def check(expected: str, test: Callable[[Any], object]) -> Check:
     return {"expected": expected, "test": test}
 
 
-def one_of(*choices: str) -> Check:
+def one_of(*choices: str | bool | None) -> Check:
     listed = ", ".join(map(repr, choices))
-    return check(f"one of {listed}", lambda value: isinstance(value, str) and value in choices)
+    return check(f"one of {listed}", lambda v: isinstance(v, str | bool | None) and v in choices)
 
 
 def number(expected: str, test: Callable[[Any], object], kind: type = Real) -> Check:
@@ -32,11 +32,19 @@ def either(*checks: Check) -> Check:
     return check(expected, lambda value: any(each["test"](value) for each in checks))
 
 
-def validate(estimator: Any) -> None:
-    for field in fields(estimator):
-        value = getattr(estimator, field.name)
-        if field.metadata and not field.metadata["test"](value):
-            raise must_be(field.name, field.metadata["expected"], value)
+def optional(own: Check) -> Check:
+    return check(own["expected"], lambda value: value is None or own["test"](value))
+
+
+def require(option: str, value: object, wanted: Check) -> None:
+    if not wanted["test"](value):
+        raise must_be(option, wanted["expected"], value)
+
+
+def validate(instance: Any) -> None:
+    for field in fields(instance):
+        if field.metadata:
+            require(field.name, getattr(instance, field.name), field.metadata)
 
 
 NONE = check("None", lambda value: value is None)
@@ -48,15 +56,13 @@ PROBABILITY = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 SHARE = number("above 0 and at most 1", lambda value: 0 < value <= 1)
 LIST = check("a list", lambda value: isinstance(value, Iterable) and not isinstance(value, str))
 NAMES = check("a name or a list of names", lambda v: isinstance(v, Iterable | Integral | None))
-FOLDS = either(
-    NONE,
-    number("a number of folds, 2 or more", lambda value: value >= 2, Integral),
-    check(
-        "a splitter", lambda v: not isinstance(v, str) and (hasattr(v, "split") or LIST["test"](v))
-    ),
+SPLITTER = check(
+    "a splitter", lambda v: not isinstance(v, str) and (hasattr(v, "split") or LIST["test"](v))
 )
-SEED = either(
-    NONE,
-    WHOLE,
-    check("a generator", lambda v: isinstance(v, np.random.RandomState | np.random.Generator)),
+FOLDS = either(NONE, number("a number of folds, 2 or more", lambda v: v >= 2, Integral), SPLITTER)
+MISSING = one_of("raise", "drop", "indicator")
+UNSEEN = one_of("mean", "raise")
+GENERATOR = check(
+    "a generator", lambda v: isinstance(v, np.random.RandomState | np.random.Generator)
 )
+SEED = either(NONE, WHOLE, GENERATOR)
