@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow.csv
@@ -120,13 +121,16 @@ def complications(bench: Bench) -> Lines:
 
 def csv(bench: Bench) -> Lines:
     path = bench.csv()
-    ours, parsed, rival = bench.race(
+    ours, parsed, rival, other = bench.race(
         partial(select, path),
         lambda: len(pyarrow.csv.read_csv(path)),
         lambda: baselines.dask_by_hand(dd.read_csv(path)),
+        lambda: select(duckdb.read_csv(str(path))),
     )
     work = f"{path.stat().st_size / 1e9:.1f} GB CSV"
     check = same(ours.answer.products_.n_samples, parsed.answer, "row count")
     yield versus(work, ours, "Arrow's parse", parsed, check, at_most=1)
     check = same(ours.answer.selected_, rival.answer)
     yield versus(work, ours, "`dd.read_csv` by hand", rival, check)
+    check = same(ours.answer.selected_, other.answer.selected_)
+    yield versus(work, ours, "with DuckDB as the reader", other, check)

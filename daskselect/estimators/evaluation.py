@@ -42,6 +42,8 @@ class Evaluation:
         models, outcome = self.predictor.models, self.predictor.outcome
         if outcome.family or outcome.log or not self.predictor.is_linear:
             raise needs_rows("Scoring this model")
+        problem = "The model cannot be scored on this summary"
+        self.predictor.conventions.require_same_zones(products.findings.conventions, problem)
         scatter, unseen = products.used_scatter, Counter[str]()
         numbers = find_names(models.coding.names, products.feature_names, "score")
         for own, contrasts, number in zip(models.coding.terms, models.coding.contrasts, numbers):

@@ -241,7 +241,7 @@ class _Plain(Sequence[tuple[Contrast, ...]]):
 
 def _are_plain(terms: Iterable[Term]) -> bool:
     """Whether each is one number, with no holes."""
-    return all(term.cells == PLAIN and not term.is_categorical for term in terms)
+    return all(term.cells == PLAIN and not (term.is_categorical or term.parents) for term in terms)
 
 
 def _entries(contrasts: Sequence[Contrast], cell: Sequence[Any]) -> list[tuple[Key, float]]:

@@ -22,6 +22,12 @@ class Conventions:
         """Zones are written only if there are any, so that earlier readers open the other files."""
         return {name: each for name, each in asdict(self).items() if each or name != "time_zones"}
 
+    def require_same_zones(self, other: Conventions, problem: str) -> None:
+        for name, zone in self.time_zones.items():
+            if other.time_zones.get(name, zone) != zone:
+                zones = f"{name!r} is in the time zones {zone} and {other.time_zones[name]}"
+                raise ValueError(f"{problem}: {zones}. Convert it to the first, and scan again.")
+
     def renamed(self, names: Mapping[str, str]) -> Conventions:
         return replace(self, time_zones={names.get(k, k): v for k, v in self.time_zones.items()})
 

@@ -97,8 +97,9 @@ class Predictor:
     def apply(self, rows: EncodableRows) -> Floats:
         """The linear predictor, before any absorbed effects. An infinite input gives NaN."""
         linear = rows.predict(self.models)
-        linear[np.isinf(linear)] = np.nan
-        return (linear + self.outcome.known(rows))[:, 0]
+        eta = linear + self.outcome.known(rows)  # which is -inf for an exposure of 0
+        eta[np.isinf(linear) | (eta == np.inf)] = np.nan
+        return eta[:, 0]
 
     def member(self, target: str, group: str) -> Predictor | None:
         """The model for these rows, if there is one."""

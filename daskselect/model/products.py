@@ -457,12 +457,8 @@ class CrossProducts:
                 Either("select()", "--columns"),
                 " to match their features.",
             )
-        zones, others = (each.findings.conventions.time_zones for each in (self, other))
-        if unlike := [name for name in zones if others.get(name, zones[name]) != zones[name]]:
-            raise ValueError(
-                f"These summaries cannot be added: {unlike[0]!r} is in the time zones "
-                f"{zones[unlike[0]]} and {others[unlike[0]]}. Convert it to one, and scan again."
-            )
+        problem = "These summaries cannot be added"
+        self.findings.conventions.require_same_zones(other.findings.conventions, problem)
         if len(self.findings.group_labels | other.findings.group_labels) > 1:
             raise ValueError(
                 "These summaries cannot be added: one was saved by daskselect 0.1, which could "

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..io.tables.dates import date_format_of
+from ..io.tables.dates import are_in_utc, date_format_of
 from ..io.tables.kinds import Kind
 from ..io.tables.labels import distinct_values
 from ..linalg.lapack import Floats
@@ -90,14 +90,20 @@ class Previews:
     def plan(self) -> Plan:
         spec, kinds = self._spec, self._spec.source.kinds
         numbers = (term.column for term in spec.schema.terms if term.is_column and term.numbers)
-        zones = {name: spec.source.time_zone(name) for name in as_names(spec.options["calendar"])}
+        formats, samples = self._dates()
+        zones = {
+            name: "UTC"
+            if name in samples and are_in_utc(samples[name])
+            else spec.source.time_zone(name)
+            for name in as_names(spec.options["calendar"])
+        }
         return Plan(
             spec.schema,
             spec.splitter,
             spec.options["missing"],
             spec.options["weight_kind"],
             spec.filters,
-            self._date_formats(),
+            formats,
             {name: zone for name, zone in zones.items() if zone},
             untyped=frozenset(name for name in numbers if kinds[name] is Kind.UNKNOWN),
         )
@@ -126,8 +132,9 @@ class Previews:
             raise refusal(Option("splines"), problem)
         return knots
 
-    def _date_formats(self) -> dict[str, str | None]:
-        """From the first partition or, if that leaves day and month in doubt, from all."""
+    def _dates(self) -> tuple[dict[str, str | None], dict[str, pa.Array]]:
+        """Each column's format, and a sample of those that are text: from the first partition or,
+        if that leaves day and month in doubt, from all."""
         spec, source = self._spec, self._spec.source
         names, given = as_names(spec.options["calendar"]), spec.options["date_format"]
         for filters in filter(None, (spec.filters, spec.splitter.holdout_filter)):
@@ -136,17 +143,18 @@ class Previews:
         formats = dict.fromkeys(names, given)
         text = [name for name in formats if source.is_text or source.kinds[name] is not Kind.TIME]
         if not text or given or source.reads_once:
-            return formats
-        with suppress(ValueError):
-            return formats | self._formats_found(text, peek=True)
-        return formats | self._formats_found(text, peek=False)
-
-    def _formats_found(self, names: Collection[str], peek: bool) -> dict[str, str | None]:
-        spec = self._spec
+            return formats, {}
         every_row = Plan(Schema((), ()), Splitter(spec.schema.targets[0]))
-        passes = replace(spec.passes(every_row, spec.labels), vectors={})
-        found = passes.reduce(_Distinct(names, False), peek=peek)
-        return {n: date_format_of(pa.array(v, pa.string()), n) for n, (v, _) in found.items()}
+
+        def sampled(peek: bool) -> tuple[dict[str, str | None], dict[str, pa.Array]]:
+            passes = replace(spec.passes(every_row, spec.labels), vectors={})
+            found = passes.reduce(_Distinct(text, False), peek=peek)
+            samples = {name: pa.array(values, pa.string()) for name, (values, _) in found.items()}
+            return formats | {n: date_format_of(each, n) for n, each in samples.items()}, samples
+
+        with suppress(ValueError):
+            return sampled(peek=True)
+        return sampled(peek=False)
 
 
 def _find_knots(passes: Passes, sizes: Mapping[Number, int]) -> dict[Number, tuple[float, ...]]:

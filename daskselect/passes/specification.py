@@ -36,6 +36,7 @@ CHECKS = {
     "progress": one_of(None, True, False),
     "cv": FOLDS,
     "holdout": optional(HOLDOUT),
+    "date_format": optional(check("text such as '%d/%m/%Y'", lambda value: isinstance(value, str))),
     "min_frequency": optional(WHOLE),
 }
 

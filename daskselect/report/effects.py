@@ -135,7 +135,7 @@ class Effects:
 
         knots = [knot for child, _ in curves for knot in child.curve_knots]
         to_model, to_input = (np.log, np.exp) if term.log else (np.asarray, np.asarray)
-        reach = to_model(knots) if knots else mean + spread * np.array([-1.5, 1.5])
+        reach = to_model(knots) if knots[1:] else mean + spread * np.array([-1.5, 1.5])
         every = np.linspace(reach.min(), reach.max(), CURVE_POINTS)
         heights = self._scaled(line(every) - line(np.array([mean])))
         unit = self.unit + ", %" * self._is_log

@@ -102,8 +102,8 @@ class SelectionReport:
                 p_value = self.results.joint_test(feature.name, thin).p_value
                 features[term] = replace(feature, final=Contribution(feature.final.r2, p_value))
         for term in chosen:
-            if objective.coding.terms[term].curve_knots:  # its parent cannot leave without it
-                (parent,) = objective.coding.parents[term]
+            if len(parents := objective.coding.parents.get(term, ())) == 1:  # it would leave too
+                (parent,) = parents
                 both = Contribution(unique_share(objective, chosen, [parent, term]))
                 features[parent] = replace(features[parent], final=both)
         return features

@@ -255,3 +255,24 @@ def test_an_infinite_number_gets_no_prediction_and_its_column_is_named(run):
     told = run("predict model.json new.parquet -o scored.parquet")
     assert pd.read_parquet("scored.parquet")["prediction"].isna().tolist() == [False, True, True]
     assert "2 of 3 rows" in told and "'x' (2)" in told
+
+
+def test_an_exposure_may_be_0_but_not_infinite():
+    table = pd.DataFrame({"x": [0, 1, 2, 3], "years": 1.0})
+    model = ds.GLM("poisson").fit(table, [1, 1, 3, 4], exposure="years")
+    assert_allclose(model.predict(table[:2].assign(years=[0, np.inf])), [0, np.nan])
+
+
+def test_the_gap_above_a_footnote_is_no_row(run):
+    ds.save(ds.OLS().fit(TABLE[["x"]], TABLE["y"]), "model.json")
+    Path("new.csv").write_text("x,g\n1,a\n,\n2,b\n,\n,\nSource: a survey,\n")
+    run("predict model.json new.csv -o scored.parquet")
+    assert pd.read_parquet("scored.parquet")["prediction"].isna().tolist() == [False, True, False]
+
+
+def test_a_narrow_sheet_does_not_lose_to_a_wider_one(run):
+    ds.save(ds.OLS().fit(TABLE[["x"]], TABLE["y"]), "model.json")
+    with pd.ExcelWriter("new.xlsx") as book:
+        TABLE[["x"]].to_excel(book, sheet_name="new", index=False)
+        TABLE[["x", "y"]][:5].to_excel(book, sheet_name="old", index=False)
+    assert "['new', 'old']" in run("predict model.json new.xlsx -o scored.csv", status=1)

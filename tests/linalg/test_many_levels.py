@@ -182,3 +182,27 @@ def test_the_memory_check_counts_the_absorbed_levels(frame, monkeypatch):
     monkeypatch.setattr(capacity, "_machine_bytes", lambda: 10**6)
     with pytest.raises(MemoryError, match="270 columns"):
         scan(frame, "y")
+
+
+def two_large_categoricals(is_nested):
+    random = np.random.default_rng(2)
+    shop, a = random.integers(N_LEVELS, size=N_ROWS), random.normal(size=N_ROWS)
+    town = shop % 210 if is_nested else random.integers(210, size=N_ROWS)
+    y = a + np.sin(shop) + np.cos(town) + random.normal(size=N_ROWS)
+    labels = ([f"{mark}{n:03}" for n in each] for mark, each in (("s", shop), ("t", town)))
+    return pd.DataFrame({"shop": next(labels), "a": a, "town": next(labels), "y": y})
+
+
+@pytest.mark.parametrize("cuts", [(), (1400,)])
+def test_two_crossed_categoricals_are_absorbed_together(cuts, absorbed):
+    frame = two_large_categoricals(is_nested=False)
+    assert_fits(scan(in_parts(frame, *cuts), "y"), frame)
+    assert absorbed == {"shop", "town"}
+
+
+def test_a_categorical_that_another_determines_gets_columns():
+    frame = two_large_categoricals(is_nested=True)
+    expected = sm.OLS(frame["y"], dummies(frame[["shop", "a"]], drop_first=False)).fit(method="qr")
+    model = OLS().fit(frame, "y")
+    assert model.aliased_ == ["town"]
+    assert_allclose(model.predict(frame), expected.fittedvalues, atol=1e-10)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from tabular import assert_agrees, cut, dummies, numbers, partitioned, reference, sales
@@ -170,3 +171,16 @@ def test_a_refused_batch_leaves_the_model_as_it_was():
             model.partial_fit(batch, y)
     assert_agrees(model, reference(X, y))
     assert model.fit(X[:70], y[:70]).results_.nobs == 70
+
+
+@pytest.mark.parametrize("by", [None, "half"])
+def test_a_files_lone_na_adds_to_a_frames_missing_level(by, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(200, 2)), columns=["x", "y"])
+    table = table.assign(town=random.choice(["a", "z", None], 200), half=np.arange(200) % 2)
+    table[:120].to_csv(tmp_path / "first.csv", index=False, na_rep="NA")
+    options = {"columns": ["x", "town"], "interactions": [("x", "town")], "by": by}
+    total = scan(tmp_path / "first.csv", "y", **options) + scan(table[120:], "y", **options)
+    levels = pd.get_dummies(table["town"].fillna("none"), dtype=float)
+    expected = sm.OLS(table["y"], np.c_[levels, levels.mul(table["x"], axis=0)]).fit()
+    assert OLS().fit(total.pooled()).results_.ssr == pytest.approx(expected.ssr)

@@ -1,6 +1,7 @@
 """The same moments get the same hours and weekdays, whatever zone they are labelled with."""
 
 import json
+from datetime import datetime
 
 import dask.dataframe as dd
 import duckdb
@@ -87,3 +88,26 @@ def test_a_model_file_that_names_no_zone_opens(tmp_path):
     del content["conventions"]["time_zones"], content["checksum"]
     path.write_bytes(model_file(content))
     assert_allclose(ds.load(path).predict(table), table["y"], atol=1e-7)
+
+
+@pytest.mark.parametrize("mark", ["Z", "+00:00", "+00", " UTC"])
+def test_text_in_utc_is_in_that_zone(mark):
+    table = delays("UTC")
+    text = table.assign(when=table["when"].dt.strftime(f"%Y-%m-%d %H:%M:%S{mark}"))
+    assert_allclose(fit(scan(text)).predict(in_zone(table, ZONES[0])), table["y"], atol=1e-7)
+    with pytest.raises(ValueError, match="time zones America/New_York and UTC"):
+        scan(delays(ZONES[0])) + scan(text)
+
+
+def test_a_summary_in_another_zone_is_not_scored():
+    table = delays(ZONES[0])
+    with pytest.raises(ValueError, match="time zones America/New_York and UTC"):
+        fit(scan(table)).score(scan(in_zone(table, "UTC")))
+
+
+def test_objects_with_several_offsets_keep_their_own_clocks():
+    table = delays(ZONES[0])
+    moments = [datetime.fromisoformat(each.isoformat()) for each in table["when"]]
+    model = fit(scan(table.assign(when=pd.Series(moments, dtype=object))))
+    clocks = table.assign(when=table["when"].dt.tz_localize(None))
+    assert_allclose(model.predict(clocks), table["y"], atol=1e-7)

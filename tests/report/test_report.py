@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -606,6 +606,40 @@ def test_a_new_kind_of_term_gets_a_report(labels, parent, report, undrawn, monke
         own = slice(0 if parent else 1, None)
         assert change == "one standard deviation of its effect"
         assert figures_in(size) == pytest.approx([np.std(columns[:, own] @ coef[own])], rel=0.01)
+
+
+class Hinge(Term):
+    """A new kind of term of one column, whose contrast needs its parent's mean."""
+
+    name, parents, curve_knots = "hinge(x)", ("x",), (1.0,)
+
+    def curve(self, values):
+        return np.maximum(values - 1, 0)[:, None]
+
+    def encode(self, rows):
+        values = self.curve(rows.floats("x"))
+        if "x" not in rows.holes:
+            return self, [DenseColumns(values)]
+        pieces = [DenseColumns(np.isnan(values)), DenseColumns(np.nan_to_num(values))]
+        return replace(self, cells=((None,), (VALUE,))), pieces
+
+    def contrast(self, training, by_name):
+        at_mean = self.curve(np.array(training.means[-1:])).item()
+        return Contrast([VALUE], {VALUE: {0: 1.0}, ...: {0: at_mean}})
+
+
+def test_a_new_term_with_one_parent_is_predicted_and_reported_with_it(report, undrawn, monkeypatch):
+    main_terms = planning.main_terms
+    monkeypatch.setattr(planning, "main_terms", lambda *given: [*main_terms(*given), Hinge("x")])
+    x, noise = np.random.default_rng(0).normal(0, 2, (2, 500))
+    table = pd.DataFrame({"x": x, "y": x + 3 * np.maximum(x - 1, 0) + noise})
+    selector = BackwardElimination(missing="indicator").fit(table, "y")
+    expected = sm.OLS(table.y, np.c_[np.ones(500), x, np.maximum(x - 1, 0)]).fit()
+    assert x.mean() < 1
+    assert_allclose(selector.predict(table[:1] * np.nan), expected.predict([1, x.mean(), 0]))
+    document = report(selector)
+    assert {row[0]: row[2] for row in document.rows["why"]}["x"] == f"{expected.rsquared:.1%}"
+    assert figures_in(effects(document)["x"][1])[0] > 10
 
 
 def test_rounding_never_claims_all_or_nothing():

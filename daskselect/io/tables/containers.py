@@ -211,9 +211,12 @@ def to_arrow(values: Any, name: str) -> pa.Array:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         return _mixed_objects(pd.Series(values), name)
-    is_dates = pa.types.is_date(array.type) and isinstance(values, np.ndarray)
-    if is_dates and not _MOMENTS.isdisjoint(map(type, values)):
-        return _mixed_objects(pd.Series(values), name)  # Arrow has dropped their time of day
+    if pa.types.is_temporal(array.type) and getattr(values, "dtype", None) == "O":
+        # Arrow gives all the first one's type, which would drop a time of day or change a clock.
+        zones = {str(getattr(each, "tzinfo", None)) for each in values[pd.notna(values)]}
+        loses_times = pa.types.is_date(array.type) and not _MOMENTS.isdisjoint(map(type, values))
+        if loses_times or len(zones) > 1:
+            return _mixed_objects(pd.Series(values, dtype=object), name)
     return array
 
 

@@ -32,6 +32,7 @@ _DAY_AND_CLOCK = (
     r"(?:[:.](?P<second>[0-5]\d)(?:[.,](?P<micro>\d{1,6})\d*)?)?(?: ?(?P<half>[AaPp])[Mm])?"
     r"(?: ?(?P<zone>Z|[A-Z]{3,4})?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?))?$"
 )
+_IN_UTC = r"\d\d ?(?:Z|UTC|GMT|\+00(?::?00)?) *$"
 _CLOCK_FORMAT = re.compile(r"(T|,? +)%[HI][:.]%M([:.]%S([.,]%f)?)?( ?%p)?( ?%[zZ])?$")
 
 
@@ -60,6 +61,11 @@ def date_format_of(sample: pa.Array, name: str) -> str:
         advice = "Say so with ", one, " or ", other, "."
         raise refusal(problem, "number is the day. ", *advice)
     return fitting[0]
+
+
+def are_in_utc(sample: pa.Array) -> bool:
+    """Whether all of this text says so."""
+    return bool(pc.all(pc.match_substring_regex(_as_text(sample), _IN_UTC)).as_py())
 
 
 def to_timestamps(

@@ -34,7 +34,7 @@ _CLOCK = r"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|\d\d\.\d\d\.\d\d)(?: ?[AaPp][Mm])
 _ZONE = r"(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?"
 _DATE = rf"(?:{_DAY})(?:(?:T|,? +){_CLOCK}{_ZONE})?|\d{{8}}T\d{{6}}{_ZONE}"
 
-_KEY = r"\+\d{7,}|\d+E\d+"  # a telephone or a part number
+_KEY = r"\+\d{7,}|\d+[eE]\d+"  # a telephone or a part number
 
 SampledCells = dict[str, list[str]]
 

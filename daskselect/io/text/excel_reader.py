@@ -31,8 +31,8 @@ class ExcelReader(TextReader):
     def __init__(
         self, files: Sequence[File], options: ReadOptions, trained: Conventions | None = None
     ) -> None:
+        sheets = [Sheet(file, options, len(files), has_target=trained is None) for file in files]
         trained = trained or Conventions()
-        sheets = [Sheet(file, options, len(files)) for file in files]
         if not any(sheet.row_numbers for sheet in sheets):
             raise ValueError(f"{sheets[0].name} has no rows of data. Check how it was saved.")
         super().__init__([sheet.preview for sheet in sheets], trained)
@@ -57,8 +57,8 @@ class ExcelReader(TextReader):
 class Sheet:
     """The table on one sheet."""
 
-    def __init__(self, file: File, options: ReadOptions, n_files: int) -> None:
-        self.name, found = read_sheet(file, options.sheet)
+    def __init__(self, file: File, options: ReadOptions, n_files: int, has_target: bool) -> None:
+        self.name, found = read_sheet(file, options.sheet, has_target)
         if not (found := {n: row for n, row in found.items() if n > (options.skip_rows or 0)}):
             advice = Option("sheet", ...), " and ", Option("skip_rows", ...), "."
             raise refusal(f"{self.name} is empty. Check ", *advice)

@@ -124,7 +124,7 @@ def counts_up(row: Row) -> bool:
 
 
 def find_footer(rows: Sequence[Row]) -> int:
-    """The index of the first footnote, or the number of rows.
+    """Where the footnotes start, or the number of rows.
 
     A row that is cut off or nearly empty looks like a footnote, so that alone is not enough.
     """
@@ -146,16 +146,17 @@ def find_footer(rows: Sequence[Row]) -> int:
         notes.insert(0, used.pop())
     table = [i for i in used if i >= min(has_numbers[:1] + used[-1:])]
     for i in notes:
+        start = max(j for j in text if j < i) + 1  # with the gap above it
         if any(
             m.match(text[i]) and not any(m.match(text[j]) for j in table)
             for m in (_SOURCE, _REMARK)
         ):
-            return i
+            return start
         at, cell = next((at, cell) for at, cell in enumerate(rows[i]) if cell.strip())
         is_apart = is_blank(rows[i - 1]) and table[-1] - table[0] < len(table)
         is_misplaced = not any(_has_letters("".join(rows[j][at : at + 1])) for j in table)
         if _TWO_WORDS.search(cell) and (is_apart or is_misplaced):
-            return i
+            return start
     return len(rows)
 
 

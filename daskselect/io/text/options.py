@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -61,7 +61,8 @@ class ReadOptions:
         "a whole number, 0 or more", lambda v: type(v) is int and v >= 0
     )
     na_values: Collection[str | float] | str | float | None = _option(
-        "words and numbers", lambda v: all(isinstance(c, str | Real) for c in v)
+        "words and numbers, which apply to every column",
+        lambda v: all(isinstance(c, str | Real) for c in v),
     )
     sheet: str | int | None = _option(
         "a name, or a position from 1", lambda v: isinstance(v, str) or (type(v) is int and v > 0)
@@ -71,7 +72,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
-        if isinstance(codes := self.na_values, Iterable) and not isinstance(codes, str):
+        if isinstance(codes := self.na_values, Iterable) and not isinstance(codes, str | Mapping):
             object.__setattr__(self, "na_values", tuple(codes))
         elif codes is not None:
             object.__setattr__(self, "na_values", (codes,))

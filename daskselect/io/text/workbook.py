@@ -24,7 +24,9 @@ class NumericCell(str):
     """A cell that holds a number, to which no decimal mark applies."""
 
 
-def read_sheet(file: File, wanted: str | int | None) -> tuple[str, dict[int, list[str]]]:
+def read_sheet(
+    file: File, wanted: str | int | None, has_target: bool
+) -> tuple[str, dict[int, list[str]]]:
     """Return the sheet's description, and its rows by their numbers."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -49,7 +51,7 @@ def read_sheet(file: File, wanted: str | int | None) -> tuple[str, dict[int, lis
     except CalamineError as error:
         problem = f"is cut off, damaged, locked by a password or not a workbook ({error})"
         raise ValueError(f"{file.name} {problem}. Save it again.") from None
-    names = [name for name in names if _holds_table(sheets[name])] or names
+    names = [name for name in names if _holds_table(sheets[name], has_target)] or names
     if len(names) != 1:
         problem = f"{file.name} has {len(names)} sheets that may hold the table: {names}. "
         option = Option("sheet", names[0] if names else ...)
@@ -75,10 +77,11 @@ def _rows(sheet: Any, place: str, numbers: dict[int, int]) -> dict[int, list[str
     return {n: row for n, row in rows.items() if not is_blank(row)}
 
 
-def _holds_table(rows: dict[int, list[str]]) -> bool:
-    """Tell data from notes: it has several rows with a number beside another value."""
+def _holds_table(rows: dict[int, list[str]], has_target: bool) -> bool:
+    """Tell data from notes: it has several rows with a number beside another value. But a single
+    number may be all that there is to score."""
     filled = (list(filter(None, row)) for row in islice(rows.values(), SEARCHED_ROWS))
-    return sum(len(row) > 1 and any(map(is_number, row)) for row in filled) > 1
+    return sum(len(row) > has_target and any(map(is_number, row)) for row in filled) > has_target
 
 
 def _without_gaps(content: bytes) -> tuple[bytes, dict[int, int]]:
