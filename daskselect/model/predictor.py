@@ -96,9 +96,10 @@ class Predictor:
 
     def apply(self, rows: EncodableRows) -> Floats:
         """The linear predictor, before any absorbed effects. An infinite input gives NaN."""
-        linear = rows.predict(self.models)
-        eta = linear + self.outcome.known(rows)  # which is -inf for an exposure of 0
-        eta[np.isinf(linear) | (eta == np.inf)] = np.nan
+        eta, known = rows.predict(self.models), self.outcome.known(rows)
+        eta[np.isinf(eta)] = np.nan
+        if np.ndim(known):  # it is -inf for an exposure of 0, whose prediction is 0
+            eta += np.where(known == np.inf, np.nan, known)
         return eta[:, 0]
 
     def member(self, target: str, group: str) -> Predictor | None:

@@ -45,7 +45,9 @@ class Irregular:
         return Irregular(*map(or_, vars(self).values(), vars(other).values()))
 
 
-def predict_table(predictor: Predictor, unseen: str, table: Table) -> tuple[Floats, Irregular]:
+def predict_table(
+    predictor: Predictor, unseen: str, table: Table, counts_unusable: bool = False
+) -> tuple[Floats, Irregular]:
     """A column of means for each target, from the model of each row's group."""
     formats = {k: v for k, v in predictor.date_formats.items() if k in predictor.inputs}
     table = without_codes(table, predictor.columns, predictor.conventions)
@@ -55,7 +57,7 @@ def predict_table(predictor: Predictor, unseen: str, table: Table) -> tuple[Floa
         own, found = table.take(places), []
         for column, target in enumerate(predictor.targets):
             if member := predictor.member(target, group):
-                means[places, column], irregular = _means(member, own)
+                means[places, column], irregular = _means(member, own, counts_unusable)
             else:
                 means[places, column] = np.nan
                 irregular = Irregular(unmodelled=Counter({group or target: own.n_rows}))
@@ -65,15 +67,17 @@ def predict_table(predictor: Predictor, unseen: str, table: Table) -> tuple[Floa
     return means, total
 
 
-def _means(predictor: Predictor, table: Table) -> tuple[Floats, Irregular]:
+def _means(predictor: Predictor, table: Table, counts_unusable: bool) -> tuple[Floats, Irregular]:
     holes = frozenset(predictor.inputs if predictor.fills_holes else ())
     step = max(1, MAX_TASK_BYTES // (8 * (1 + len(predictor.models.coef))))
     chunks = (Chunk(table.take(slice(*cut)), holes=holes) for cut in cuts(table.n_rows, step))
     with np.errstate(invalid="ignore"):
         etas, counts = zip(*(linear_predictor(predictor, chunk) for chunk in chunks))
-    blanks = np.flatnonzero(np.isnan(eta := np.concatenate(etas)))
-    unusable = _unusable(predictor, Chunk(table.take(blanks), holes=holes)) if len(blanks) else {}
-    return predictor.outcome.mean(eta), Irregular(sum(counts, Counter()), +Counter(unusable))
+    eta = np.concatenate(etas) if etas[1:] else etas[0]
+    irregular = Irregular(sum(counts, Counter()))
+    if counts_unusable and len(blanks := np.flatnonzero(np.isnan(eta))):
+        irregular.unusable += Counter(_unusable(predictor, Chunk(table.take(blanks), holes=holes)))
+    return predictor.outcome.mean(eta), irregular
 
 
 def _unusable(predictor: Predictor, chunk: Chunk) -> dict[str, int]:

@@ -52,7 +52,8 @@ def scored_tables(
     read, labels = [*columns, *copied] or schema.names[:1], {*predictor.labels, *copied}
     digits = {c for c in carried if c in labels and schema.field(c).type == pa.float64()}
     partitions = source.partitions(Request(read, labels, carried=copied, keeps_blank_rows=True))
-    score = partial(_score, partial(predict_table, predictor, unseen), carried, digits, names)
+    predict = partial(predict_table, predictor, unseen, counts_unusable=True)
+    score = partial(_score, predict, carried, digits, names)
     work = partial(_on_partition, score, partitions)
     return stream(work, len(partitions), source.is_local, progress, "Predicting")
 
