@@ -137,6 +137,5 @@ def _choose_and_refit(
     scores = require_finite(np.reshape(results, (-1, n_counts)))
     coding = top(choose(scores))
     model, by_r2 = refit.fit(used, coding, chunks), replace(refit, scoring=None)
-    return scores, Refitted(
-        model, coding, by_r2.test(model, held, coding, chunks) if held else np.nan
-    )
+    holdout_r2 = by_r2.test(model, held, coding, chunks) if held else np.nan
+    return scores, Refitted(model, coding, holdout_r2)

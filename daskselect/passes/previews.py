@@ -61,11 +61,10 @@ class _Distinct(Reduction[dict[str, Any], dict[str, Any]]):
         return found
 
     def combine(self, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-        both = {
-            name: map(np.concatenate, zip(first[name], second[name]))
-            for name in first.keys() & second
-        }
-        return first | second | {name: self._totalled(*each) for name, each in both.items()}
+        total = first | second
+        for name in first.keys() & second:
+            total[name] = self._totalled(*map(np.concatenate, zip(first[name], second[name])))
+        return total
 
     def _totalled(self, values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distinct, places = np.unique(values, return_inverse=True)
@@ -91,12 +90,8 @@ class Previews:
         spec, kinds = self._spec, self._spec.source.kinds
         numbers = (term.column for term in spec.schema.terms if term.is_column and term.numbers)
         formats, samples = self._dates()
-        zones = {
-            name: "UTC"
-            if name in samples and are_in_utc(samples[name])
-            else spec.source.time_zone(name)
-            for name in as_names(spec.options["calendar"])
-        }
+        zones = {name: spec.source.time_zone(name) for name in as_names(spec.options["calendar"])}
+        zones |= {name: "UTC" for name in zones.keys() & samples if are_in_utc(samples[name])}
         return Plan(
             spec.schema,
             spec.splitter,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ class Scored(NamedTuple):
     table: pa.Table  # the carried columns, and then the predictions
     irregular: Irregular
     n_blank: int  # the rows that lack a prediction
+    n_empty: int  # those with no value in any column that was read
 
     @property
     def nbytes(self) -> int:
@@ -77,7 +78,15 @@ def _score(
     columns = {each: table.column(each) for each in carried}
     columns |= {each: _as_numbers(columns[each]) for each in digits}
     columns |= {name: pa.array(each, from_pandas=True) for name, each in zip(names, values.T)}
-    return Scored(pa.table(columns), irregular, int(np.isnan(values).any(axis=1).sum()))
+    n_blank = int(np.isnan(values).any(axis=1).sum())
+    return Scored(pa.table(columns), irregular, n_blank, _count_empty(table))
+
+
+def _count_empty(table: Table) -> int:
+    columns = [table.column(name) for group in table.groups for name in group.names]
+    if not all(column.null_count for column in columns):
+        return 0
+    return pc.sum(reduce(pc.and_, map(pc.is_null, columns))).as_py()
 
 
 def _as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -206,9 +206,8 @@ def summarize(
             schema, parts, sums = passes.reduce(reduction, capacity.max_threads(width))
             break
     check_text(passes, schema.terms)
-    products = (GroupedProducts if schema.by else CrossProducts)(
-        schema, parts, settings, passes.findings
-    )
+    summary = GroupedProducts if schema.by else CrossProducts
+    products = summary(schema, parts, settings, passes.findings)
     if not products.n_samples:
         raise refusal("The holdout took every row. Narrow its share or filter, or use more groups.")
     return products, sums

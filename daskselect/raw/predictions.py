@@ -40,12 +40,13 @@ def write_predictions(
     progress: bool | None = None,
     **roles: Any,
 ) -> str:
-    n_blank, irregular = 0, Irregular()
+    n_blank, n_empty, irregular = 0, 0, Irregular()
 
     def tables(results: Iterator[Scored]) -> Iterator[pa.Table]:
-        nonlocal n_blank, irregular
+        nonlocal n_blank, n_empty, irregular
         for result in results:
             n_blank += result.n_blank
+            n_empty += result.n_empty
             irregular += result.irregular
             yield from decoded(result.table)
 
@@ -54,6 +55,8 @@ def write_predictions(
         n_rows = write_tables(tables(results), path, storage_options)
     notes = [*source.notes, *([about_unseen(irregular.unseen)] if irregular.unseen else [])]
     notes += [_about_blanks(irregular, n_blank, n_rows, predictor.fills_holes)] if n_blank else []
+    if n_empty and source.is_text:  # it may be a spacer, or a row that lacks every value
+        notes.append(f"Kept {counted(n_empty, 'row')} in which every column read is empty.")
     for note in notes:
         warnings.warn(note, stacklevel=3)
     what = f"predictions of {listed(list(map(repr, predictor.targets)))}"

@@ -209,7 +209,7 @@ def test_a_row_that_lacks_every_value_keeps_its_place(run, form, columns):
     ds.save(model := ds.OLS(missing="indicator").fit(table[columns], table["y"]), "model.json")
     write = table[columns].to_csv if form == "csv" else table[columns].to_excel
     write(f"new.{form}", index=False)
-    run(f"predict model.json new.{form} -o scored.parquet")
+    assert "Kept 3 rows" in run(f"predict model.json new.{form} -o scored.parquet")
     assert_allclose(pd.read_parquet("scored.parquet")["prediction"], model.predict(table))
     assert_allclose(model.predict(f"new.{form}").compute(), model.predict(table))
 

@@ -91,10 +91,8 @@ def _is_typed(kind: pa.DataType) -> bool:
 
 
 def _local(moments: pa.Array, zone: str | None) -> pa.Array:
-    if getattr(moments.type, "tz", None):
-        moments = pc.local_timestamp(
-            moments.cast(pa.timestamp(moments.type.unit, zone or moments.type.tz))
-        )
+    if own := getattr(moments.type, "tz", None):
+        moments = pc.local_timestamp(moments.cast(pa.timestamp(moments.type.unit, zone or own)))
     if getattr(moments.type, "unit", None) == "ns":
         moments = pc.floor_temporal(moments, unit="microsecond")
     return moments.cast(TIMESTAMP)
@@ -144,9 +142,8 @@ def _in_zone(clocks: pa.Array, parts: pa.StructArray, zone: str) -> pa.Array:
     signs = np.where(pc.equal(parts.field("sign"), "-"), -1, 1)
     offsets = signs * (60 * _whole(parts, "hours") + _whole(parts, "minutes")) * 60
     utc = pc.subtract(clocks, pa.array(offsets, pa.duration("s"))).cast(pa.timestamp("us", "UTC"))
-    return pc.if_else(
-        pc.or_(is_utc, pc.not_equal(parts.field("sign"), "")), _local(utc, zone), clocks
-    )
+    has_offset = pc.or_(is_utc, pc.not_equal(parts.field("sign"), ""))
+    return pc.if_else(has_offset, _local(utc, zone), clocks)
 
 
 def _time_of_day(parts: pa.StructArray) -> pa.Array:

@@ -39,9 +39,8 @@ class ExcelReader(TextReader):
         usual = Notation.of(options, expects_comma=trained.decimal_comma)
         for sheet in sheets:
             notation = usual.learn(typed := sheet.numbers_typed_as_text(self.schema))
-            if not notation.ambiguous(
-                without_units(typed)
-            ).true_count:  # cells of numbers never are
+            # Only numbers that were typed as text can be in doubt.
+            if not notation.ambiguous(without_units(typed)).true_count:
                 notation = replace(notation, point_is_usual=True)
             self._converters[sheet] = Converter(notation, options.missing_codes, trained.na_values)
 
