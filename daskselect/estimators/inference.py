@@ -149,10 +149,7 @@ def _conventions(products: CrossProducts) -> Conventions:
     numeric = {
         term.column: False
         for term in products.terms
-        if term.is_column
-        and term.is_categorical
-        and not found.from_text
-        and found.is_text.get(term.column)
+        if term.is_label_column and not found.from_text and found.is_text.get(term.column)
         if all(x is None or (is_number(x) and text_of(float(x)) == x) for (x,) in term.cells)
     }
     return replace(found, is_text={**found.is_text, **numeric})

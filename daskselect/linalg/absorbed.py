@@ -128,7 +128,7 @@ class LaterEffects:
         """Of the shifted columns, which set the rounding of `sums`."""
         first = self.scatter.means[0]
         between = np.einsum("i,ij,ij->j", first.weights, first.offsets, first.offsets)
-        return np.hypot(column_norms(self.scatter.centred), np.sqrt(between))
+        return np.hypot(self.scatter.spreads, np.sqrt(between))
 
     @cached_property
     def basis(self) -> Basis:
@@ -183,7 +183,7 @@ class LaterEffects:
         centred = np.zeros((len(self.norms),) * 2, order="F")
         centred[np.ix_(basis.columns, basis.columns)] = root @ basis.factor
         centred[np.ix_(basis.columns, basis.aliased)] = root @ basis.aliased_coordinates
-        is_rounding = np.abs(centred) <= DETERMINED * column_norms(self.scatter.centred)
+        is_rounding = np.abs(centred) <= DETERMINED * self.scatter.spreads
         centred[is_rounding & (centred.diagonal() == 0)] = 0.0
         return np.asfortranarray(np.triu(centred)), least
 

@@ -62,7 +62,7 @@ class Coding:
         by_name: Collection[str] = (),
         has_bases: bool = True,
     ) -> Coding:
-        """Code the levels that occur in `rows`. `counts` replaces their numbers of rows."""
+        """Code the levels that occur in `scatter`. `counts` replaces their numbers of rows."""
         terms, counts = schema.terms, scatter.x_counts if counts is None else counts
         sizes, means = counts.tolist(), scatter.x_mean.tolist()
         if _are_plain(terms):

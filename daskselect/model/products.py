@@ -297,7 +297,7 @@ class CrossProducts:
     def objective(
         self, intercept: bool = True, scatter: Scatter | None = None, **style: Any
     ) -> Objective:
-        """Least squares on the used rows, or on other `rows`. `style` is as for `Coding.of`."""
+        """Least squares on the used rows, or on `scatter`. `style` is as for `Coding.of`."""
         scatter = self.used_scatter if scatter is None else scatter
         is_frequency = self.settings.weight_kind == "frequency"
         return Objective.of(self.coding(intercept, scatter, **style), scatter, is_frequency)

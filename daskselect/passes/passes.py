@@ -126,9 +126,7 @@ class Passes:
     def _conventions(self, findings: Findings) -> Conventions:
         """`findings` name the columns of no stated type that turned out to hold text."""
         schema, kinds = self.plan.schema, self.source.kinds
-        labels = [
-            t.column for t in (*schema.terms, *schema.targets) if not t.numbers and t.is_column
-        ]
+        labels = [t.column for t in (*schema.terms, *schema.targets) if t.is_label_column]
         is_text = {
             name: kinds[name] is not Kind.NUMBER or name in self.source.conventions.is_text
             for name in (*labels, *schema.absorb, schema.by)

@@ -54,7 +54,7 @@ def tables_of(reader, columns):
     return [table for partition in partitions for table in partition()]
 
 
-def scatter_of(reader, columns):
+def rows_of(reader, columns):
     return pa.concat_tables(tables_of(reader, columns)).to_pydict()
 
 
@@ -83,7 +83,7 @@ def test_the_wanted_columns_come_in_order_and_in_bounded_tables(path, database, 
         with pytest.raises(ValueError, match="only once"):
             tables_of(reader, columns)
     else:
-        assert scatter_of(reader, ["x0"]) == {"x0": FRAME.x0.tolist()}
+        assert rows_of(reader, ["x0"]) == {"x0": FRAME.x0.tolist()}
 
 
 def test_a_stream_is_read_no_further_than_needed_and_not_twice():
@@ -121,9 +121,9 @@ def test_other_columns_are_not_computed(path, database):
     lazy = pl.scan_parquet(path).with_columns(bad=pl.col("town").cast(pl.Int64))
     relation = database.read_parquet(path).project("y, town::INT AS bad")
     for X in (lazy, relation):
-        assert scatter_of(open_stream(X), ["y"]) == {"y": FRAME.y.tolist()}
+        assert rows_of(open_stream(X), ["y"]) == {"y": FRAME.y.tolist()}
         with pytest.raises(Exception, match=r"(?i)conver"):
-            scatter_of(open_stream(X), ["bad"])
+            rows_of(open_stream(X), ["bad"])
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_only_an_enum_has_an_order_of_its_levels():
     reader = open_stream(pl.LazyFrame({"a": ["v", "u"], "b": ["u", "v"]}, types))
     assert list(reader.folder_columns) == ["a"]
     assert all(map(pa.types.is_dictionary, reader.schema.types))
-    assert scatter_of(reader, ["a", "b"]) == {"a": ["v", "u"], "b": ["u", "v"]}
+    assert rows_of(reader, ["a", "b"]) == {"a": ["v", "u"], "b": ["u", "v"]}
 
 
 @pytest.mark.parametrize("form", ["parquet", "ipc", "csv"])
@@ -178,7 +178,7 @@ def test_a_dataset_keeps_its_filter_and_its_partitions(tmp_path, monkeypatch, fo
     reader = open_stream(dataset.filter(ds.field("k") > 0).filter(ds.field("x0") > 0))
     assert len(reader.partitions(Request(["y"]))) == min(most, 2)
     expected = FRAME.query("k > 0 and x0 > 0").sort_values("k", kind="stable")
-    assert scatter_of(reader, ["y", "k"]) == expected[["y", "k"]].to_dict("list")
+    assert rows_of(reader, ["y", "k"]) == expected[["y", "k"]].to_dict("list")
     assert tables_of(open_stream(dataset.filter(ds.field("k") > 5)), ["y"]) == []
 
 
@@ -187,7 +187,7 @@ def test_a_delta_table_after_a_delete(tmp_path):
     deltalake.write_deltalake(tmp_path, pa.table(frame), partition_by=["k"])
     deltalake.DeltaTable(tmp_path).delete("x0 < 0 OR k = 1")
     reader = open_stream(deltalake.DeltaTable(tmp_path).to_pyarrow_dataset())
-    found = pd.DataFrame(scatter_of(reader, ["y", "k"])).sort_values("y")
+    found = pd.DataFrame(rows_of(reader, ["y", "k"])).sort_values("y")
     expected = frame.query("x0 >= 0 and k != 1").sort_values("y")
     assert found.to_dict("list") == expected[["y", "k"]].to_dict("list")
     assert len(reader.partitions(Request(["y"]))) == 2

@@ -32,7 +32,8 @@ _DAY_AND_CLOCK = (
     r"(?:[:.](?P<second>[0-5]\d)(?:[.,](?P<micro>\d{1,6})\d*)?)?(?: ?(?P<half>[AaPp])[Mm])?"
     r"(?: ?(?P<zone>Z|[A-Z]{3,4})?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?))?$"
 )
-_IN_UTC = r"\d\d ?(?:Z|UTC|GMT|\+00(?::?00)?) *$"
+_UTC_NAMES = ["Z", "UTC", "GMT"]
+_IN_UTC = rf"\d\d ?(?:{'|'.join(_UTC_NAMES)}|\+00(?::?00)?) *$"
 _CLOCK_FORMAT = re.compile(r"(T|,? +)%[HI][:.]%M([:.]%S([.,]%f)?)?( ?%p)?( ?%[zZ])?$")
 
 
@@ -138,7 +139,7 @@ def _whole(parts: pa.StructArray, field: str) -> np.ndarray:
 
 def _in_zone(clocks: pa.Array, parts: pa.StructArray, zone: str) -> pa.Array:
     """Move those that were written with an offset from UTC."""
-    is_utc = pc.is_in(parts.field("zone"), pa.array(["Z", "UTC", "GMT"]))
+    is_utc = pc.is_in(parts.field("zone"), pa.array(_UTC_NAMES))
     signs = np.where(pc.equal(parts.field("sign"), "-"), -1, 1)
     offsets = signs * (60 * _whole(parts, "hours") + _whole(parts, "minutes")) * 60
     utc = pc.subtract(clocks, pa.array(offsets, pa.duration("s"))).cast(pa.timestamp("us", "UTC"))

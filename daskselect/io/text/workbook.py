@@ -81,7 +81,8 @@ def _holds_table(rows: dict[int, list[str]], has_target: bool) -> bool:
     """Tell data from notes: it has several rows with a number beside another value. But a single
     number may be all that there is to score."""
     filled = (list(filter(None, row)) for row in islice(rows.values(), SEARCHED_ROWS))
-    return sum(len(row) > has_target and any(map(is_number, row)) for row in filled) > has_target
+    fewest = 2 if has_target else 1  # of values in a row, and of such rows
+    return sum(len(row) >= fewest and any(map(is_number, row)) for row in filled) >= fewest
 
 
 def _without_gaps(content: bytes) -> tuple[bytes, dict[int, int]]:

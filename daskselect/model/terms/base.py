@@ -140,6 +140,10 @@ class Term:
         return tuple(part.column for part in self.parts)
 
     @property
+    def is_label_column(self) -> bool:
+        return self.is_column and self.is_categorical
+
+    @property
     def numbers(self) -> tuple[str, ...]:
         """The inputs in which a row needs a number."""
         return self.inputs
